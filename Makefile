@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test lint prove mutants bench
+
+demo: $(READY)
+	$(BIN)/pyverify ceiling tilt
+
+test: lint prove
+	$(BIN)/pytest -n 2 --hypothesis-profile=ci
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+prove: $(READY)
+	$(BIN)/pyverify prove
+
+mutants: $(READY)
+	$(BIN)/python -m properties.mutants
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks
+
+$(READY): pyproject.toml requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet -r requirements-dev.txt -e .
+	touch $@

@@ -1,0 +1,1 @@
+"""The public functions: they turn names and paths into values, and choose the methods."""

@@ -1,0 +1,47 @@
+"""The `pyverify` command. Each command's file imports its work inside the function."""
+
+import sys
+
+import typer
+
+from pyverify import __version__
+from pyverify.cli.observe import observe
+from pyverify.cli.prove import prove
+from pyverify.core.errors import CheckFailedError, InputError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (observe, prove):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, is_eager=True, help="Show the version and exit."
+    ),
+) -> None:
+    """What your data can support, with the reasoning checked by machine."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. The exit status is 0 for an answer, 1 for a failed check, 2 for bad input."""
+    try:
+        app(arguments, prog_name="pyverify")
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except CheckFailedError as error:
+        print(f"failed: {error}", file=sys.stderr)
+        sys.exit(1)

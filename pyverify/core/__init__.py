@@ -1,0 +1,1 @@
+"""What every layer shares: grids, templates, estimates, errors, seeds and progress."""

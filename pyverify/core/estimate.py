@@ -1,0 +1,36 @@
+"""Numbers that carry their own error."""
+
+import math
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pyverify.core.record import Value
+
+
+class Estimate(Value):
+    """A value with one standard error, which is 0 for a closed form."""
+
+    value: float
+    error: float = 0.0
+
+    @classmethod
+    def from_samples(cls, samples: ArrayLike) -> Self:
+        """The mean of independent samples."""
+        values = np.asarray(samples, dtype=float)
+        return cls(value=values.mean(), error=values.std(ddof=1) / math.sqrt(values.size))
+
+    def __str__(self) -> str:
+        if self.error <= 1e-6 * abs(self.value):
+            return f"{self.value:.5g}"
+        decimals = max(0, 1 - math.floor(math.log10(self.error)))
+        if decimals > 7:
+            return f"{self.value:.4g} ± {self.error:.2g}"
+        return f"{self.value:.{decimals}f} ± {self.error:.{decimals}f}"
+
+
+class Bound(Estimate):
+    """One end of a bracket, and the method that gave it."""
+
+    method: str

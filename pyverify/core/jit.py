@@ -1,0 +1,22 @@
+"""numba's compiler with this project's options, and with the function's type kept for mypy."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Every fast-math liberty except `nnan` and `ninf`, which would delete tests for NaN.
+_FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a serial function that runs without the GIL, and cache the machine code.
+
+    Threads come from `pyverify.core.threads` and not from numba's own pool, which resets
+    torch's thread count and fails under two callers. The cache goes to the user's cache
+    folder when the package is read-only.
+    """
+    options = {"cache": True, "nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
+    return cast(Function, numba.njit(**options)(function))

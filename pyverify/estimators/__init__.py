@@ -1,0 +1,1 @@
+"""Estimators of a source's amplitude, and their certification."""

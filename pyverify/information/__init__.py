@@ -1,0 +1,1 @@
+"""The Fisher information for a source's amplitude: exact values and bounds."""

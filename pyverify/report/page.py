@@ -1,0 +1,38 @@
+"""The self-contained HTML page behind `--report`."""
+
+import base64
+import io
+from collections.abc import Mapping
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+
+from pyverify.core.record import Record
+from pyverify.io.output import replacing
+from pyverify.report.content import Summary
+
+
+def new_figure(width: float = 7.5, height: float = 3.4) -> Figure:
+    """An empty figure of that size in inches, free of pyplot's global state."""
+    return Figure(figsize=(width, height), dpi=130, layout="constrained")
+
+
+def write_page(path: Path, summary: Summary, figures: Mapping[str, Figure], record: Record) -> None:
+    """Write the summary, the figures (keyed by caption) and the full record to one file."""
+    environment = Environment(
+        loader=PackageLoader("pyverify.report"), autoescape=True, undefined=StrictUndefined
+    )
+    html = environment.get_template("page.html").render(
+        summary=summary,
+        figures={caption: _encoded(figure) for caption, figure in figures.items()},
+        record=record.model_dump_json(indent=2),
+    )
+    with replacing(path) as scratch:
+        scratch.write_text(html, encoding="utf-8")
+
+
+def _encoded(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png")
+    return base64.b64encode(buffer.getvalue()).decode()

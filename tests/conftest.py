@@ -1,0 +1,44 @@
+"""Fixtures that the tests share."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from pyverify.cli import main
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def command(capsys):
+    """Run `pyverify ARGUMENTS` in this process. A traceback fails the test."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Outcome(stop.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def real_data():
+    """The folder of real instrument files, which the repository does not carry."""
+    folder = os.environ.get("PYVERIFY_TEST_DATA")
+    if not folder:
+        pytest.skip("set PYVERIFY_TEST_DATA to the folder of real files")
+    return Path(folder)
