@@ -118,7 +118,7 @@ def _read_npy(path: Path, wanted: str | None) -> Stored:
 
 
 def _read_npz(path: Path, wanted: str | None) -> Stored:
-    with np.lib.npyio.NpzFile(path) as archive:
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
         return Stored(archive[archive.files[_choose(path, archive.files, wanted)]])
 
 
