@@ -1,1 +1,1 @@
-"""The bridge to Lean."""
+"""The bridge to Lean: checking the theorems, and certificates for an instrument."""

@@ -1,0 +1,13 @@
+import PyVerify.Information.Chains
+
+/-! The two-chain bound, taken for a lower bound.
+
+Rejected with: Type mismatch
+Refuted by: PyVerify.chains_give_no_lower_bound
+-/
+
+open PyVerify
+
+theorem broken {Ω U R K : Type} [OrderedField K] (N : Noise Ω K) (S : Sampler N U R) :
+    S.product ≤ N.information :=
+  two_chain_bound S
