@@ -3,18 +3,13 @@
 import json
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from pyverify.core.errors import CheckFailedError
 from pyverify.core.record import Record, Value
 from pyverify.proofs.theorems import Theorem, theorems
 from pyverify.proofs.toolchain import Toolchain, find_toolchain, stage
 from pyverify.proofs.workspace import workspace
-
-_STEPS = {
-    "build": ("Building the proofs", ["build", "--quiet", "PyVerify", "checker", "Audit.Broken"]),
-    "audit": ("Auditing them, and the broken copies", ["env", "lean", "Audit.lean"]),
-    "leanchecker": ("Replaying them in the kernel", ["env", "leanchecker", "PyVerify", "Main"]),
-}
 
 
 class BrokenCopy(Value):
@@ -37,7 +32,7 @@ class Failure(Value):
     """The step that did not pass.
 
     Attributes:
-        step: `build`, `audit`, `leanchecker` or `listing`.
+        step: `build`, `audit`, `listing` or `leanchecker`.
         output: What it said.
     """
 
@@ -78,24 +73,37 @@ def prove() -> ProofCheck:
 def check_project(toolchain: Toolchain, folder: Path) -> ProofCheck:
     """Check the Lake project in a writable folder. Only the build's results are ever reused."""
 
-    def failed(step: str, output: str) -> ProofCheck:
-        failure = Failure(step=step, output=output.strip())
-        return ProofCheck(lean_version=toolchain.version, passed=False, failure=failure)
-
-    findings = folder / ".lake" / "audit.json"
-    findings.unlink(missing_ok=True)
-    for step, (label, arguments) in _STEPS.items():
+    def lake(step: str, label: str, *arguments: str) -> Failure | None:
         with stage(label):
             answer = toolchain.lake(folder, *arguments)
-        if answer.returncode:
-            return failed(step, answer.stdout + answer.stderr)
-    audit = json.loads(findings.read_text(encoding="utf-8"))
-    listed = theorems(folder)
-    # A file writes a name without its namespaces, so the last parts are compared.
-    in_sources = Counter(theorem.name.rpartition(".")[2] for theorem in listed)
-    in_lean = Counter(name.rpartition(".")[2] for name in audit["theorems"])
-    if unmatched := sorted((in_sources - in_lean) + (in_lean - in_sources)):
-        return failed("listing", f"Lean and the list differ on: {', '.join(unmatched)}")
-    return ProofCheck(
-        lean_version=toolchain.version, passed=True, theorems=listed, broken_copies=audit["broken"]
+        output = (answer.stdout + answer.stderr).strip()
+        return Failure(step=step, output=output) if answer.returncode else None
+
+    failure = (
+        lake("build", "Building the proofs", "build", "-q", "PyVerify", "checker", "Audit.Broken")
+        or lake("audit", "Auditing them, and the broken copies", "env", "lean", "Audit.lean")
+        or _compare_listing(folder)
+        or lake("leanchecker", "Replaying them", "env", "leanchecker", "PyVerify", "Main")
     )
+    if failure:
+        return ProofCheck(lean_version=toolchain.version, passed=False, failure=failure)
+    return ProofCheck(
+        lean_version=toolchain.version,
+        passed=True,
+        theorems=theorems(folder),
+        broken_copies=_findings(folder)["broken"],
+    )
+
+
+def _findings(folder: Path) -> Any:
+    return json.loads((folder / ".lake" / "audit.json").read_text(encoding="utf-8"))
+
+
+def _compare_listing(folder: Path) -> Failure | None:
+    """Fail unless the theorems read from the sources are those that the audit saw."""
+    # A file writes a name without its namespaces, so the last parts are compared.
+    listed = Counter(theorem.name.rpartition(".")[2] for theorem in theorems(folder))
+    audited = Counter(name.rpartition(".")[2] for name in _findings(folder)["theorems"])
+    if unmatched := ", ".join(sorted((listed - audited) + (audited - listed))):
+        return Failure(step="listing", output=f"Lean and the list differ on: {unmatched}")
+    return None

@@ -47,13 +47,13 @@ def roundDown (unit x : Rat) : Rat := (x / unit).floor * unit
 /-- Whether the coefficient `j` responds.
 
 The exact sum's denominator grows with every sensor that has a noise of its own. So the terms are
-first rounded down, then up, and only a column that both leave open is summed exactly. -/
+first rounded up, then down, and only a column that both leave open is summed exactly. -/
 def responds (j : Nat) : Bool :=
   let target := I.threshold * I.threshold
   let unit := target / 18446744073709551616
   let reaches term := earlyExit term (fun _ => none) target 0 (I.column j).entries
-  reaches (fun entry => roundDown unit (I.term j entry)) ||
-    reaches (fun entry => roundDown unit (I.term j entry) + unit) && reaches (I.term j)
+  reaches (fun entry => roundDown unit (I.term j entry) + unit) &&
+    (reaches (fun entry => roundDown unit (I.term j entry)) || reaches (I.term j))
 
 /-- Whether to accept a claim about a well-formed instrument. -/
 def accepts : Claim → Bool
