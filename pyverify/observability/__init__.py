@@ -1,1 +1,8 @@
-"""Typed estimates."""
+"""Typed estimates: which coefficients an instrument measured, frame by frame."""
+
+from pyverify.observability.drift import Drift
+from pyverify.observability.observer import Observer
+from pyverify.observability.provenance import Provenance, TypedEstimate
+from pyverify.observability.unseen import Unseen
+
+__all__ = ["Drift", "Observer", "Provenance", "TypedEstimate", "Unseen"]

@@ -1,0 +1,226 @@
+"""Numbers from delimited text, as programs, people and spreadsheets save it.
+
+Cells are parted by commas, semicolons, tabs, bars or spaces. Titles above the table, `#` comments,
+empty rows and empty margins are passed over. What could be read in two ways is refused.
+"""
+
+import csv
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pyverify.core.errors import InputError
+from pyverify.core.types import Floats
+
+TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".dat")
+MAX_BYTES = 256 * 2**20
+
+_MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
+_SPELLINGS = str.maketrans({"−": "-", "–": "-", "D": "e", "d": "e"})
+_NUMBER = re.compile(r"[-+−–]?([.,]?\d[\d.,]*([ed][-+−]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
+_SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
+_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
+_LABEL_HEAD = re.compile(
+    r"|unnamed: 0|#|no\.?|id|name|label|index|row|sensor|measurement|frame|actuator|mode",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class _Row:
+    line: int
+    cells: list[str]
+
+    @property
+    def is_comment(self) -> bool:
+        return self.cells[0].startswith("#") and not _SPREADSHEET_ERROR.fullmatch(self.cells[0])
+
+    @property
+    def filled(self) -> int:
+        return len(self.cells) - self.cells.count("")
+
+
+def read_matrix(path: Path) -> Floats:
+    """The file's block of numbers, without its header or row labels. An empty cell is NaN."""
+    rows, delimiter = _read_rows(path)
+    rows = [row for row in rows if not row.is_comment]
+    widest = max((row.filled for row in rows[-20:]), default=0)
+    start = next((i for i, row in enumerate(rows) if _is_data(row, widest)), None)
+    if start is None:
+        raise InputError(f"{path} holds no rows of numbers", path)
+    if _numbers_the_columns(path, rows[start:]):
+        start += 1
+    body = rows[start:]
+    width = len(body[0].cells)
+    for row in body:
+        if any(row.cells[width:]) or len(row.cells) < width:
+            raise InputError(
+                f"{path}, line {row.line}: {len(row.cells)} cells, but line {body[0].line} has "
+                f"{width}. Every row of a matrix must be as long"
+            )
+    head = rows[start - 1].cells if start else []
+    head = [""] * (width - len(head)) + head if len(head) >= max(width - 1, 1) else []
+    named = [k for k in range(width) if head[k : k + 1] not in ([], [""])]
+    used = [k for k in range(width) if k in named[:1] + named[-1:] or any(r.cells[k] for r in body)]
+    first, last = used[0], used[-1]
+    if first < last and _labels_the_rows(path, body, first, head[first] if head else None):
+        first += 1
+    return _numbers(path, [_Row(row.line, row.cells[first : last + 1]) for row in body], delimiter)
+
+
+def read_columns(path: Path, names: Sequence[str]) -> dict[str, Floats]:
+    """The finite numbers under each of these heads, whatever their order, case or unit.
+
+    Other columns may hold anything.
+    """
+    rows, delimiter = _read_rows(path)
+    wanted = [_plain_name(name) for name in names]
+    headers = [[_plain_name(cell) for cell in row.cells] for row in rows[:100]]
+    start = max(range(len(headers)), key=lambda i: len(set(wanted) & set(headers[i])))
+    header = headers[start]
+    if delimiter == " " and rows[start].cells[0] == "#":
+        header = header[1:]
+    for name in wanted:
+        if header.count(name) != 1:
+            raise InputError(
+                f"{path} needs one column headed {name!r}, but line {rows[start].line} has: "
+                f"{', '.join(rows[start].cells[:12])}"
+            )
+    places = [header.index(name) for name in wanted]
+    body = []
+    for row in rows[start + 1 :]:
+        if row.is_comment or row.cells == rows[start].cells:
+            continue
+        if len(row.cells) <= max(places) or any(row.cells[len(header) :]):
+            raise InputError(
+                f"{path}, line {row.line}: {len(row.cells)} cells under {len(header)} heads"
+            )
+        body.append(_Row(row.line, [row.cells[place] for place in places]))
+    if not body:
+        raise InputError(f"{path} has no rows under its header", path)
+    values = _numbers(path, body, delimiter)
+    for i, k in np.argwhere(~np.isfinite(values))[:1]:
+        raise InputError(f"{path}, line {body[i].line}: {names[k]!r} is empty or not finite")
+    return dict(zip(names, values.T, strict=True))
+
+
+def _read_rows(path: Path) -> tuple[list[_Row], str]:
+    """The rows that hold anything, and the delimiter."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB for text", path)
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+        if "\0" in text:
+            raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'", path)
+        lines = text.split("\n")
+        delimiter = _delimiter(lines)
+        if delimiter == " ":
+            lines = [" ".join(line.split()) for line in lines]
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=False)
+        rows = [_Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    except (OSError, csv.Error) as error:
+        raise InputError(f"cannot read {path}: {error}", path) from error
+    rows = [row for row in rows if row.filled]
+    if not rows:
+        raise InputError(f"{path} is empty", path)
+    return rows, delimiter
+
+
+def _delimiter(lines: list[str]) -> str:
+    """The first mark that parts most of the last lines of numbers. A comma may be a decimal."""
+    sample = [line.strip(" ") for line in lines[-200:] if re.match(r"(?!\s*#).*?\d", line)][-20:]
+    sample = sample or lines[:1]
+    for mark, pattern in (";", ";"), ("|", r"\|"), ("\t", r"[^,\s]\t+\S|^\t"), (",", ","):
+        if 2 * sum(bool(re.search(pattern, line)) for line in sample) > len(sample):
+            return mark
+    return " "
+
+
+def _plain_name(head: str) -> str:
+    return re.sub(r"[(\[].*[)\]]$", "", head).strip("# \u00a0").casefold()
+
+
+def _is_data(row: _Row, widest: int) -> bool:
+    """Whether a row is numbers, perhaps with a slip that must be reported, and not a title."""
+    cells = [cell for cell in row.cells if cell]
+    numbers = sum(bool(_NUMBER.fullmatch(cell)) or cell.lower() in _MISSING for cell in cells)
+    if len(cells) >= widest:
+        return numbers > 0 or all(re.match(r"[-+−]?\.?\d", cell) for cell in cells)
+    return numbers == len(cells) or 2 * numbers >= widest
+
+
+def _counts_up(cells: Sequence[str]) -> bool:
+    """Whether the cells read 0, 1, 2, … or 1, 2, 3, …"""
+    return any(all(cell == str(i) for i, cell in enumerate(cells, first)) for first in (0, 1))
+
+
+def _has_fraction(cells: Sequence[str]) -> bool:
+    return any("." in cell or "," in cell for cell in cells)
+
+
+def _numbers_the_columns(path: Path, rows: list[_Row]) -> bool:
+    """Whether the first row is a header of column numbers, as pandas writes."""
+    cells = rows[0].cells
+    if len(rows) < 2 or len(cells) < 2:
+        return False
+    labelled = _LABEL_HEAD.fullmatch(cells[0]) and all(row.cells[0] for row in rows[1:])
+    if labelled and _counts_up(cells[1:]):
+        return True
+    if not (_counts_up(cells) and all(_has_fraction(row.cells) for row in rows[1:])):
+        return False
+    if len(cells) > 3:
+        return True
+    raise InputError(
+        f"{path}, line {rows[0].line}: {', '.join(cells)} may be a header or data. "
+        f"Delete the line if it is a header, or write {cells[0]}.0 if it is data"
+    )
+
+
+def _labels_the_rows(path: Path, body: list[_Row], column: int, head: str | None) -> bool:
+    """Whether this column names the rows."""
+    cells = [row.cells[column] for row in body]
+    if not any(_NUMBER.match(cell) or cell.lower() in _MISSING for cell in cells):
+        return True
+    if head is not None and _LABEL_HEAD.fullmatch(head) and all(map(str.isdigit, cells)):
+        return True
+    fractions = all(_has_fraction(row.cells) for row in body)
+    if len(cells) > 3 and _counts_up(cells) and fractions:
+        raise InputError(
+            f"{path}: the first column, {', '.join(cells[:3])}, …, may number the rows or be data. "
+            f"Head it 'index' if it numbers them, or write {cells[0]}.0 if it is data"
+        )
+    return False
+
+
+def _numbers(path: Path, rows: list[_Row], delimiter: str) -> Floats:
+    try:
+        return np.array([row.cells for row in rows], dtype=float)
+    except ValueError:
+        _check_commas(path, rows, delimiter)
+        return np.array([[_number(path, row.line, cell) for cell in row.cells] for row in rows])
+
+
+def _check_commas(path: Path, rows: list[_Row], delimiter: str) -> None:
+    """Refuse commas inside numbers unless they are plainly decimal commas."""
+    commas = [(row.line, cell) for row in rows for cell in row.cells if "," in cell]
+    if not commas:
+        return
+    points = any("." in cell for row in rows for cell in row.cells)
+    if points or (delimiter != ";" and all(_THOUSANDS.fullmatch(cell) for _, cell in commas)):
+        line, cell = commas[0]
+        raise InputError(
+            f"{path}, line {line}: the comma in {cell!r} may mark decimals or thousands. "
+            "Use one decimal mark throughout, and no thousands separator"
+        )
+
+
+def _number(path: Path, line: int, cell: str) -> float:
+    if cell.lower() in _MISSING:
+        return np.nan
+    try:
+        return float(cell.translate(_SPELLINGS).replace(",", "."))
+    except ValueError:
+        raise InputError(f"{path}, line {line}: {cell[:40]!r} is not a number", cell) from None

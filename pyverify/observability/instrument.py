@@ -1,0 +1,137 @@
+"""An instrument in units of its noise, its steps and its threshold.
+
+With noise σ_i, step δ_j and threshold τ, define the weights
+
+    linear, y = Ax:        w_ij = |A_ij| δ_j / (σ_i τ)
+    intensity, y = (Ax)²:  w_ij = A_ij² δ_j² / (σ_i τ)
+
+Then for both kinds (r_j/τ)² = Σ w_ij (light_i + w_ij) over the sensors that reported. This is the
+*power* of a coefficient, which responds when its power reaches 1. No unit of the user's survives
+in it, so single precision is safe at any scale.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from pyverify.core.types import Booleans, Floats, Integers
+from pyverify.observability.inputs import Matrix
+from pyverify.observability.light import dark_limit, read_light
+
+_SLAB_ENTRIES = 4_000_000
+_SMALL_ENTRIES = 20_000
+
+
+def best_storage(matrix: Matrix) -> Matrix:
+    """The matrix as a CSR array if most of it is zero, and as a dense one if not.
+
+    A small matrix is fast either way, and its zeros serve to confine the effect of a lost sensor.
+    """
+    size = matrix.shape[0] * matrix.shape[1]
+    filled = matrix.nnz if sparse.issparse(matrix) else np.count_nonzero(matrix)
+    if filled <= size * (0.75 if size <= _SMALL_ENTRIES else 0.25):
+        return sparse.csr_array(matrix, dtype=float)
+    return densified(matrix)
+
+
+def densified(matrix: Matrix) -> Floats:
+    """The matrix as a numpy array."""
+    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+
+
+def scaled(matrix: Matrix, rows: Floats | Booleans, columns: Floats | None = None) -> Matrix:
+    """diag(rows) · matrix · diag(columns), in double precision and in the same storage."""
+    if sparse.issparse(matrix):
+        data = matrix.data * np.repeat(rows, np.diff(matrix.indptr))
+        if columns is not None:
+            data *= columns[matrix.indices]
+        return sparse.csr_array((data, matrix.indices, matrix.indptr), matrix.shape, copy=True)
+    result = np.multiply(matrix, rows[:, None], dtype=float)
+    if columns is not None:
+        result *= columns
+    return result
+
+
+@dataclass(frozen=True, eq=False)
+class Instrument:
+    """A checked operator with its noise. It never changes, so threads can share it.
+
+    Attributes:
+        operator: A, as (sensor, coefficient), zero wherever a mask applies.
+        noise: σ for each sensor, in the units of a frame.
+        step: δ for each coefficient, in the coefficient's units.
+        threshold: τ, the least response that counts.
+        intensity: Whether a frame is (Ax)² and not Ax.
+        calibration: The noise of A_ij, as a factor for each sensor and one for each coefficient.
+    """
+
+    operator: Matrix
+    noise: Floats
+    step: Floats
+    threshold: float
+    intensity: bool
+    calibration: tuple[Floats, Floats] | None = None
+
+    def slabs(self, rows: Floats, columns: Floats) -> Iterator[tuple[slice, Matrix]]:
+        """The scaled operator in runs of sensors, so that a dense one is never copied whole."""
+        sensors, coefficients = self.operator.shape
+        height = max(_SLAB_ENTRIES // coefficients, 1)
+        if sparse.issparse(self.operator):
+            height = sensors
+        for start in range(0, sensors, height):
+            part = slice(start, min(start + height, sensors))
+            yield part, scaled(self.operator[part], rows[part], columns)
+
+    def amplitudes(self, kept: Booleans | bool = True) -> Iterator[tuple[slice, Matrix]]:
+        """Slabs of the `kept` columns, signed, whose size (or square, for intensities) is w."""
+        unit = self.noise * self.threshold
+        return self.slabs(1 / (np.sqrt(unit) if self.intensity else unit), self.step * kept)
+
+    def weights(self) -> Iterator[tuple[slice, Matrix]]:
+        """Slabs of w."""
+        for part, amplitude in self.amplitudes():
+            yield part, amplitude * amplitude if self.intensity else abs(amplitude)
+
+    def powers(self, light: Floats) -> tuple[Floats, Floats]:
+        """The two parts of the power, Σ w·light and Σ w², for one frame or a stack."""
+        lit, dark = np.zeros((2, *light.shape[:-1], self.step.size))
+        for part, weight in self.weights():
+            lit += np.maximum(light[..., part], 0) @ weight
+            dark += (light[..., part] >= 0).astype(float) @ (weight * weight)
+        return lit, dark
+
+    def information_rows(self, light: Floats, kept: Booleans) -> Iterator[tuple[Integers, Matrix]]:
+        """Slabs of a matrix J with JᵀJ = F/τ², each with the sensor behind each of its rows."""
+        for part, amplitude in self.amplitudes(kept):
+            sensors = np.arange(part.start, part.stop)
+            if self.intensity:
+                yield sensors, scaled(amplitude, np.sqrt(np.maximum(light[part], 0)))
+                amplitude = amplitude * amplitude
+            yield sensors, scaled(amplitude, light[part] >= 0)
+
+    def typical_frame(self) -> Floats:
+        """(A∘A)δ²: the mean intensities when each coefficient is about one step from zero."""
+        slabs = self.slabs(np.ones_like(self.noise), self.step)
+        return np.concatenate([(slab * slab).sum(axis=1) for _, slab in slabs])
+
+    @cached_property
+    def lit(self) -> Booleans:
+        """The sensors that see some coefficient."""
+        return np.asarray((self.operator != 0).sum(axis=1) > 0)
+
+    @cached_property
+    def exposure(self) -> tuple[Floats, float, float]:
+        """The arguments of `read_light`. An unlit sensor adds no light, whatever it reads."""
+        gain = (self.lit & self.intensity) / self.noise
+        return gain, 4 / self.threshold, dark_limit(int(self.lit.sum()))
+
+    def light(self, frame: NDArray[Any]) -> Floats:
+        """The light of one checked frame, in double precision."""
+        light = np.empty(self.noise.size)
+        read_light(np.array(frame, dtype=float), *self.exposure, light)
+        return light
