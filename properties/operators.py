@@ -22,8 +22,8 @@ def _entries(rng, *shape):
 @st.composite
 def dense_operators(draw):
     """Some are tall enough for the dense kernel to keep a head of largest terms."""
-    sensors = draw(st.integers(1, 12) | st.sampled_from([600, 1203]))
-    return _entries(draw(generators), sensors, draw(st.integers(1, 4)))
+    sensors = draw(st.sampled_from([1203, 600]) | st.integers(1, 12))
+    return _entries(draw(generators), sensors, draw(st.sampled_from([4, 3, 2, 1])))
 
 
 @st.composite

@@ -83,10 +83,14 @@ def test_no_estimate_moves_with_a_blind_coordinate(case, rng, truth):
 
 
 @mirrors("prior_not_observation_along")
-@given(rank_deficient_operators(), st.sampled_from([1e-3, 1e-6, 1e-10]))
-def test_a_direction_that_moves_no_frame_is_listed_as_unseen(deficient, noise):
+@given(
+    rank_deficient_operators(),
+    st.sampled_from([1e-3, 1e-6, 1e-8]),
+    st.sampled_from(["linear", "intensity"]),
+)
+def test_a_direction_that_moves_no_frame_is_listed_as_unseen(deficient, noise, kind):
     operator, direction = deficient
-    observer = Observer(operator, noise=noise)
+    observer = Observer(operator, noise=noise, kind=kind)
     responding = direction * (observer.classify(np.zeros(len(operator))) != Provenance.NO_SIGNAL)
     vectors = observer.unseen.vectors
     np.testing.assert_allclose(vectors.T @ (vectors @ responding), responding, atol=1e-6)

@@ -72,6 +72,7 @@ def observe(
         calibration_noise=calibration,
         mask=used,
         sensor_mask=sensors,
+        reference=np.ma.masked_invalid(frames).mean(axis=0, dtype=float).filled(0),
     )
     shapes = (np.shape(image) for image in (actuator_mask, steps) if image is not None)
     grid = next((shape for shape in shapes if len(shape) == 2 and min(shape) > 1), None)

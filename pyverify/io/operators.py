@@ -52,9 +52,8 @@ def read_operator(source: Source, check_size: SizeCheck, *, transpose: bool) -> 
     `check_size` is given the matrix's shape, and its entries if sparse, before the data is read.
     """
     path, member = split_selector(source)
-    data = _read_sparse(path) if member is None else None
-    if data is None:
-        data = _open(source)
+    compressed = _read_sparse(path) if member is None else None
+    data = _open(source) if compressed is None else compressed
     shape = tuple(data.shape)
     while len(shape) > 2 and shape[0] == 1:
         shape = shape[1:]
@@ -67,8 +66,8 @@ def read_operator(source: Source, check_size: SizeCheck, *, transpose: bool) -> 
     inputs_first = (len(shape) == 3) != transpose
     count, image = (shape[0], shape[1:]) if inputs_first else (shape[-1], shape[:-1])
     outputs = math.prod(image)
-    check_size((outputs, count), data.nnz if sparse.issparse(data) else None)
-    values = data if sparse.issparse(data) else np.asarray(data)
+    check_size((outputs, count), None if compressed is None else compressed.nnz)
+    values = np.asarray(data) if compressed is None else compressed
     matrix = values.reshape(count, outputs).T if inputs_first else values.reshape(outputs, count)
     return StoredOperator(matrix, image)
 

@@ -44,7 +44,7 @@ class _Row:
 
 
 def read_matrix(path: Path) -> Floats:
-    """The file's block of numbers, without its header or row labels. An empty cell is NaN."""
+    """The file's numbers, without header, row labels or notes. An empty cell is NaN."""
     rows, delimiter = _read_rows(path)
     rows = [row for row in rows if not row.is_comment]
     widest = max((row.filled for row in rows[-20:]), default=0)
@@ -66,6 +66,8 @@ def read_matrix(path: Path) -> Floats:
     named = [k for k in range(width) if head[k : k + 1] not in ([], [""])]
     used = [k for k in range(width) if k in named[:1] + named[-1:] or any(r.cells[k] for r in body)]
     first, last = used[0], used[-1]
+    if first < last and _is_text([row.cells[last] for row in body]):
+        last -= 1
     if first < last and _labels_the_rows(path, body, first, head[first] if head else None):
         first += 1
     return _numbers(path, [_Row(row.line, row.cells[first : last + 1]) for row in body], delimiter)
@@ -99,6 +101,8 @@ def read_columns(path: Path, names: Sequence[str]) -> dict[str, Floats]:
                 f"{path}, line {row.line}: {len(row.cells)} cells under {len(header)} heads"
             )
         body.append(_Row(row.line, [row.cells[place] for place in places]))
+    if body and _is_text(body[0].cells):
+        del body[0]  # A row of units.
     if not body:
         raise InputError(f"{path} has no rows under its header", path)
     values = _numbers(path, body, delimiter)
@@ -152,6 +156,15 @@ def _is_data(row: _Row, widest: int) -> bool:
     return numbers == len(cells) or 2 * numbers >= widest
 
 
+def _is_text(cells: Sequence[str]) -> bool:
+    """Whether these cells are names, notes or units, with no number among them."""
+    numeric = (
+        re.match(r"[-+−(#]?[.,]?\d", c) or _NUMBER.fullmatch(c) or _SPREADSHEET_ERROR.fullmatch(c)
+        for c in cells
+    )
+    return not any(numeric) and not all(cell.lower() in _MISSING for cell in cells)
+
+
 def _counts_up(cells: Sequence[str]) -> bool:
     """Whether the cells read 0, 1, 2, … or 1, 2, 3, …"""
     return any(all(cell == str(i) for i, cell in enumerate(cells, first)) for first in (0, 1))
@@ -182,7 +195,7 @@ def _numbers_the_columns(path: Path, rows: list[_Row]) -> bool:
 def _labels_the_rows(path: Path, body: list[_Row], column: int, head: str | None) -> bool:
     """Whether this column names the rows."""
     cells = [row.cells[column] for row in body]
-    if not any(_NUMBER.match(cell) or cell.lower() in _MISSING for cell in cells):
+    if _is_text(cells):
         return True
     if head is not None and _LABEL_HEAD.fullmatch(head) and all(map(str.isdigit, cells)):
         return True

@@ -10,12 +10,12 @@ from pyverify.core.errors import InputError
 from pyverify.core.types import Booleans, Floats, Integers
 from pyverify.observability.calibration import significance, surplus_per_leverage
 from pyverify.observability.information import Information
-from pyverify.observability.inputs import Matrix
+from pyverify.observability.inputs import Matrix, is_sparse
 from pyverify.observability.instrument import Instrument
 from pyverify.observability.losses import Margins
 from pyverify.observability.patches import cut_patches
 from pyverify.observability.provenance import Provenance
-from pyverify.observability.ridges import Ridges, calibration_floor
+from pyverify.observability.ridges import NEGLIGIBLE_POWER, Ridges, calibration_floor
 from pyverify.observability.unseen import Unseen, find_unseen, sign_groups
 from pyverify.observability.windows import MAX_COUPLED, TooCoupledError, Windows, sparse_windows
 
@@ -24,6 +24,7 @@ MAX_RESPONSE = 1e13
 _PRECISE_ABOVE = 1e9
 # A loss that can take more than this of the information on some combination is never waved through.
 _MOST_LEVERAGE = 0.75
+_CANCELLED = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +34,11 @@ class Analysis:
     Attributes:
         instrument: What was analysed.
         light: The reference light, negative for the sensors that were left out.
+        sensitivity: The weight of each sensor in F.
         real: The columns that are more than calibration noise.
+        responds: The columns that respond at the reference.
         floor: The power under which calibration noise hides a combination.
-        ridges: The powers at the reference, and the tests that were applied.
+        ridges: The diagonal of F, and the tests that were applied.
         information: F, kept for a dense instrument so that a few columns can be revised.
         banded: Whether F split into blocks.
         margins: The verdicts.
@@ -43,24 +46,35 @@ class Analysis:
 
     instrument: Instrument
     light: Floats
+    sensitivity: Floats
     real: Booleans
+    responds: Booleans
     floor: Floats
     ridges: Ridges
     information: Information | None
     banded: bool
     margins: Margins
 
-    @cached_property
-    def unseen(self) -> Unseen:
-        """The combinations of responding coefficients that stay under the threshold."""
-        power, information = self.ridges.power, self.information
-        if information is not None and not information.precise:
-            gram = information.summaries[0]
+    def revisable_at(self, sensitivity: Floats) -> bool:
+        """Whether F was kept, and for sensitivities within a tenth of these, which is as good."""
+        kept = self.information is not None and not self.information.precise
+        return kept and np.allclose(sensitivity, self.sensitivity, rtol=0.1, atol=0)
+
+    def unseen(self, *, brighter: bool) -> Unseen:
+        """The combinations of responding coefficients that stay under the threshold.
+
+        If frames may be `brighter` than the reference, fainter coefficients will respond too, so
+        the combinations of those that cancel almost exactly are included.
+        """
+        gram: Matrix
+        if self.information is not None and not self.information.precise:
+            gram = self.information.summaries[0]
         else:
-            slabs = self.instrument.information_rows(self.light, self.real)
+            slabs = self.instrument.information_rows(self.sensitivity, self.real)
             gram = sum(slab.T @ slab for _, slab in slabs)
-        limit = np.maximum(self.floor, 1)
-        return find_unseen(gram, power >= 1, limit, self.instrument.step, banded=self.banded)
+        limit = np.maximum(self.floor, np.where(self.responds, 1, _CANCELLED * self.ridges.power))
+        kept = self.ridges.power > NEGLIGIBLE_POWER if brighter else self.responds
+        return find_unseen(gram, kept, limit, self.instrument.step, banded=self.banded)
 
     @cached_property
     def sign_groups(self) -> list[Integers]:
@@ -78,15 +92,23 @@ def analyse(
     standing = significance(instrument, live)
     with np.errstate(over="ignore", invalid="ignore"):
         power = np.where(standing.real, np.add(*instrument.powers(light)), 0)
-        ridges = Ridges.choose(instrument, power, standing.noise_share)
-        stiffness = (power / ridges.smallest).max()
+        sensitivity = instrument.sensitivity(light)
+        if revision is not None and revision[0].revisable_at(sensitivity):
+            sensitivity = revision[0].sensitivity
+        else:
+            revision = None
+        diagonal = np.zeros(power.size)
+        for _, slab in instrument.information_rows(sensitivity, standing.real):
+            diagonal += (slab * slab).sum(axis=0)
+        ridges = Ridges.choose(instrument, diagonal, standing.noise_share)
+        stiffness = (diagonal / ridges.smallest).max()
     if not stiffness <= MAX_RESPONSE**2:
         raise InputError(
             f"coefficient {np.argmax(power)} responds at over {MAX_RESPONSE:g} times the noise, "
             "which is finer than the operator's rounding. Check the units of the noise and the step"
         )
     precise = bool(stiffness > _PRECISE_ABOVE)
-    windows, rows = _windows(instrument, light, standing.real)
+    windows, rows = _windows(instrument, sensitivity, standing.real)
     information, tolerance, leverage = _judge(windows, ridges, precise, revision)
 
     types = np.where(tolerance < 0, Provenance.CONFOUNDED, Provenance.MEASURED).astype(np.uint8)
@@ -106,51 +128,56 @@ def analyse(
         patch=members.indices.astype(np.int64),
         patch_leverage=members.data,
     )
-    floor = calibration_floor(power, standing.noise_share)
-    kept = information if rows is None else None
     return Analysis(
-        instrument, light, standing.real, floor, ridges, kept, len(windows) > 1, margins
+        instrument=instrument,
+        light=light,
+        sensitivity=sensitivity,
+        real=standing.real,
+        responds=power >= 1,
+        floor=calibration_floor(diagonal, standing.noise_share),
+        ridges=ridges,
+        information=information if rows is None else None,
+        banded=len(windows) > 1,
+        margins=margins,
     )
 
 
-def _windows(instrument: Instrument, light: Floats, real: Booleans) -> tuple[Windows, Matrix]:
+def _windows(instrument: Instrument, sensitivity: Floats, real: Booleans) -> tuple[Windows, Matrix]:
     """The rows of J by window, and J itself if it is sparse."""
+    if is_sparse(instrument.operator):
+        ((_, rows),) = instrument.information_rows(sensitivity, real)
+        rows.eliminate_zeros()
+        return sparse_windows(rows), rows
     sensors, count = instrument.operator.shape
-    if not sparse.issparse(instrument.operator):
-        if count > MAX_COUPLED:
-            raise TooCoupledError(count, count)
-        order = np.arange(count)
-        return Windows(
-            order, count, sensors, lambda _: instrument.information_rows(light, real)
-        ), None
-    owners, slabs = zip(*instrument.information_rows(light, real), strict=True)
-    rows = sparse.vstack(slabs, format="csr")
-    rows.eliminate_zeros()
-    return sparse_windows(rows, np.concatenate(owners), sensors), rows
+    if count > MAX_COUPLED:
+        raise TooCoupledError(count, count)
+    return Windows(
+        np.arange(count), count, sensors, lambda _: instrument.information_rows(sensitivity, real)
+    ), None
 
 
 def _judge(
     windows: Windows, ridges: Ridges, precise: bool, revision: tuple[Analysis, Integers] | None
 ) -> tuple[Information, Floats, Floats]:
-    """F, the tolerance of each coefficient, and the leverage of each owner of rows."""
-    if revision is not None and not precise:
-        earlier, changed = revision
-        if earlier.information is not None and not earlier.information.precise:
-            information = earlier.information.revised(windows, changed)
-            before = earlier.information.leverage_of(changed, earlier.ridges.smallest)
-            others = np.maximum(earlier.margins.leverage - before, 0)
-            leverage = others + information.leverage_of(changed, ridges.smallest)
-            return information, ridges.tolerance(information, None), leverage
-    information = Information.gather(windows, precise=precise)
-    leverage = np.zeros(windows.owners)
-    return information, ridges.tolerance(information, leverage), leverage
+    """F, the tolerance of each coefficient, and the leverage of each row."""
+    if revision is None or precise:
+        information = Information.gather(windows, precise=precise)
+        leverage = np.zeros(windows.height)
+        return information, ridges.tolerance(information, leverage), leverage
+    earlier, changed = revision
+    assert earlier.information is not None
+    information = earlier.information.revised(windows, changed)
+    before = earlier.information.leverage_of(changed, earlier.ridges.smallest)
+    after = information.leverage_of(changed, ridges.smallest)
+    others = np.maximum(earlier.margins.leverage - before, 0)
+    return information, ridges.tolerance(information, None), others + after
 
 
 def _judge_patches(
     rows: Matrix, sensors: int, ridges: Ridges, precise: bool
 ) -> tuple[Integers, Floats, Matrix]:
     """Each coefficient's patch and tolerance there, and the leverages as (patch, sensor) CSC."""
-    patches = None if rows is None else cut_patches(rows, sensors)
+    patches = None if rows is None else cut_patches(rows)
     if patches is None:
         count = ridges.power.size
         return np.zeros(count, dtype=int), np.full(count, -1.0), sparse.csc_array((1, sensors))

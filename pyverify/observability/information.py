@@ -42,7 +42,7 @@ class Information:
             summary: Floats = np.zeros((0 if precise else width, width))
             for _, slab in windows.rows(k):
                 if precise:
-                    summary = np.linalg.qr(np.vstack([summary, densified(slab)]), mode="r")
+                    summary = _triangle(np.vstack([summary, densified(slab)]))
                 else:
                     summary += densified(slab.T @ slab)
             summaries.append(summary)
@@ -67,29 +67,29 @@ class Information:
                 inverse = np.block([[inverse, across], [np.zeros_like(across.T), root]])
             yield k, inverse
             if k:
-                root = np.linalg.qr(inverse[:size][::-1].T, mode="r").T[::-1, ::-1]
+                root = _triangle(inverse[:size][::-1].T).T[::-1, ::-1]
 
     def invert(self, ridge: Floats, leverage: Floats | None = None) -> Floats:
-        """The diagonal of C. Each row b of J adds bᵀCb to its owner's place in `leverage`."""
+        """The diagonal of C. Each row b of J adds bᵀCb to its place in `leverage`."""
         variance = np.empty(ridge.size)
         for k, root in self.roots(ridge):
             variance[self.windows.columns(k)] = _square_norms(root)
             if leverage is None:
                 continue
-            for owner, slab in self.windows.rows(k):
+            for numbers, slab in self.windows.rows(k):
                 for start in range(0, len(root), _PANEL):
                     stop = start + _PANEL
                     panel = slab[:, :stop] @ root[:stop, start:stop]
-                    np.add.at(leverage, owner, _square_norms(panel))
+                    leverage[numbers] += _square_norms(panel)
         return variance
 
     def leverage_of(self, columns: Integers, ridge: Floats) -> Floats:
-        """What these columns of a single window add to each owner's leverage, given the rest."""
+        """What these columns of a single window add to each row's leverage, given the rest."""
         ((_, root),) = self.roots(ridge)
         directions = root @ np.linalg.qr(root[columns].T).Q
-        leverage = np.zeros(self.windows.owners)
-        for owner, slab in self.windows.rows(0):
-            np.add.at(leverage, owner, _square_norms(slab @ directions))
+        leverage = np.zeros(self.windows.height)
+        for numbers, slab in self.windows.rows(0):
+            leverage[numbers] = _square_norms(slab @ directions)
         return leverage
 
     def _factor(self, ridge: Floats) -> Iterator[Floats]:
@@ -103,7 +103,7 @@ class Information:
             if self.precise:
                 prior = np.diag(np.sqrt(fresh))
                 prior[:known, :known] = carry
-                triangle = np.linalg.qr(np.vstack([summary, prior]), mode="r")
+                triangle = _triangle(np.vstack([summary, prior]))
             else:
                 gram = summary.copy()
                 gram[np.diag_indices_from(gram)] += fresh
@@ -111,6 +111,11 @@ class Information:
                 triangle = np.linalg.cholesky(gram).T
             carry = triangle[block:, block:]
             yield triangle[:block].copy() if carry.size else triangle
+
+
+def _triangle(rows: Floats) -> Floats:
+    """The upper triangle R with RᵀR = rowsᵀ rows."""
+    return np.asarray(np.linalg.qr(rows, mode="r"))
 
 
 def _square_norms(rows: Floats) -> Floats:

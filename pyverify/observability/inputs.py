@@ -18,6 +18,11 @@ MAX_ENTRIES = 500_000_000
 MAX_SPARSE_ENTRIES = 50_000_000
 
 
+def is_sparse(matrix: Matrix) -> bool:
+    """Whether the matrix is one of scipy.sparse's."""
+    return sparse.issparse(matrix)
+
+
 def check_size(shape: tuple[int, ...], sparse_entries: int | None = None) -> None:
     """Refuse an operator of this shape before anything is allocated for it."""
     if len(shape) != 2 or 0 in shape:
@@ -51,7 +56,7 @@ def real_array(values: Any, name: str) -> NDArray[Any]:
 
 def as_matrix(operator: Any, name: str = "the operator") -> Matrix:
     """A dense or CSR array of the right rank and size, which may share the caller's memory."""
-    if sparse.issparse(operator):
+    if is_sparse(operator):
         check_size(operator.shape, operator.nnz)
         matrix = sparse.csr_array(operator)
         real_array(matrix.data, name)
@@ -63,7 +68,9 @@ def as_matrix(operator: Any, name: str = "the operator") -> Matrix:
 
 def finite_copy(matrix: Matrix, sensors: Booleans, coefficients: Booleans, name: str) -> Matrix:
     """A floating-point copy that is zero outside the given rows and columns, and finite inside."""
-    if sparse.issparse(matrix):
+    rows: Integers
+    columns: Integers
+    if is_sparse(matrix):
         copy = sparse.coo_array(matrix, dtype=float, copy=True)
         copy.data[~(sensors[copy.row] & coefficients[copy.col])] = 0
         bad = ~np.isfinite(copy.data)
@@ -129,7 +136,7 @@ def in_use(mask: ArrayLike | None, count: int, item: str) -> Booleans:
         raise InputError(f"the {item} mask must hold only 1 (in use) and 0 (left out)")
     if not values.any():
         raise InputError(f"the {item} mask leaves out every {item}. 1 means in use")
-    return values.astype(bool)
+    return np.asarray(values, dtype=bool)
 
 
 def calibration_factors(

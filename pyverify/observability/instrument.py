@@ -19,8 +19,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from pyverify.core.types import Booleans, Floats, Integers
-from pyverify.observability.inputs import Matrix
+from pyverify.core.types import Booleans, Floats
+from pyverify.observability.inputs import Matrix, is_sparse
 from pyverify.observability.light import dark_limit, read_light
 
 _SLAB_ENTRIES = 4_000_000
@@ -33,7 +33,7 @@ def best_storage(matrix: Matrix) -> Matrix:
     A small matrix is fast either way, and its zeros serve to confine the effect of a lost sensor.
     """
     size = matrix.shape[0] * matrix.shape[1]
-    filled = matrix.nnz if sparse.issparse(matrix) else np.count_nonzero(matrix)
+    filled = matrix.nnz if is_sparse(matrix) else np.count_nonzero(matrix)
     if filled <= size * (0.75 if size <= _SMALL_ENTRIES else 0.25):
         return sparse.csr_array(matrix, dtype=float)
     return densified(matrix)
@@ -41,12 +41,12 @@ def best_storage(matrix: Matrix) -> Matrix:
 
 def densified(matrix: Matrix) -> Floats:
     """The matrix as a numpy array."""
-    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+    return np.asarray(matrix.toarray() if is_sparse(matrix) else matrix)
 
 
 def scaled(matrix: Matrix, rows: Floats | Booleans, columns: Floats | None = None) -> Matrix:
     """diag(rows) · matrix · diag(columns), in double precision and in the same storage."""
-    if sparse.issparse(matrix):
+    if is_sparse(matrix):
         data = matrix.data * np.repeat(rows, np.diff(matrix.indptr))
         if columns is not None:
             data *= columns[matrix.indices]
@@ -81,20 +81,21 @@ class Instrument:
         """The scaled operator in runs of sensors, so that a dense one is never copied whole."""
         sensors, coefficients = self.operator.shape
         height = max(_SLAB_ENTRIES // coefficients, 1)
-        if sparse.issparse(self.operator):
+        if is_sparse(self.operator):
             height = sensors
         for start in range(0, sensors, height):
             part = slice(start, min(start + height, sensors))
             yield part, scaled(self.operator[part], rows[part], columns)
 
-    def amplitudes(self, kept: Booleans | bool = True) -> Iterator[tuple[slice, Matrix]]:
-        """Slabs of the `kept` columns, signed, whose size (or square, for intensities) is w."""
+    @property
+    def _row_scale(self) -> Floats:
+        """Turns Aδ into amplitudes a, whose size (or square, for intensities) is w."""
         unit = self.noise * self.threshold
-        return self.slabs(1 / (np.sqrt(unit) if self.intensity else unit), self.step * kept)
+        return 1 / (np.sqrt(unit) if self.intensity else unit)
 
     def weights(self) -> Iterator[tuple[slice, Matrix]]:
         """Slabs of w."""
-        for part, amplitude in self.amplitudes():
+        for part, amplitude in self.slabs(self._row_scale, self.step):
             yield part, amplitude * amplitude if self.intensity else abs(amplitude)
 
     def powers(self, light: Floats) -> tuple[Floats, Floats]:
@@ -105,14 +106,22 @@ class Instrument:
             dark += (light[..., part] >= 0).astype(float) @ (weight * weight)
         return lit, dark
 
-    def information_rows(self, light: Floats, kept: Booleans) -> Iterator[tuple[Integers, Matrix]]:
-        """Slabs of a matrix J with JᵀJ = F/τ², each with the sensor behind each of its rows."""
-        for part, amplitude in self.amplitudes(kept):
-            sensors = np.arange(part.start, part.stop)
-            if self.intensity:
-                yield sensors, scaled(amplitude, np.sqrt(np.maximum(light[part], 0)))
-                amplitude = amplitude * amplitude
-            yield sensors, scaled(amplitude, light[part] >= 0)
+    def sensitivity(self, light: Floats) -> Floats:
+        """The s_i for which the information matrix is F/τ² = aᵀ diag(s) a, for amplitudes a.
+
+        For intensities it is the light, plus that of the largest step, which shows even in the
+        dark. The squared operator must not enter F: it would tell apart states with the same Ax.
+        """
+        if not self.intensity:
+            return (light >= 0).astype(float)
+        largest = np.concatenate([densified(weight.max(axis=1)) for _, weight in self.weights()])
+        return np.where(light >= 0, light + largest, 0)
+
+    def information_rows(
+        self, sensitivity: Floats, kept: Booleans
+    ) -> Iterator[tuple[slice, Matrix]]:
+        """Slabs of the matrix J with JᵀJ = F/τ², over the `kept` columns."""
+        return self.slabs(self._row_scale * np.sqrt(sensitivity), self.step * kept)
 
     def typical_frame(self) -> Floats:
         """(A∘A)δ²: the mean intensities when each coefficient is about one step from zero."""

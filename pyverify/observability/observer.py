@@ -108,7 +108,7 @@ class Observer:
     @property
     def unseen(self) -> Unseen:
         """The unseen combinations on the sensors of the last `refresh`, found on first use."""
-        return self._state.latest.unseen
+        return self._state.unseen
 
     @property
     def sign_groups(self) -> list[Integers]:

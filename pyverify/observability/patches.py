@@ -26,7 +26,7 @@ class Patches:
 
     Attributes:
         home: The patch that vouches for each coefficient.
-        members: A (patch, sensor) CSR array. The owners in `windows` count its entries.
+        members: A (patch, sensor) CSR array. `windows` has a row for each of its entries.
         source: The coefficient behind each column of `windows`.
         place: The column of `windows` that stands for each coefficient in its home.
         windows: The rows of all patches.
@@ -39,15 +39,14 @@ class Patches:
     windows: Windows
 
 
-def cut_patches(rows: Matrix, sensors: int) -> Patches | None:
-    """Cut up J, whose row i belongs to sensor i mod `sensors`. None if it is not local.
+def cut_patches(rows: Matrix) -> Patches | None:
+    """Cut up J, a CSR array with a row for each sensor. None if it is not local.
 
     A patch has a core of neighbouring coefficients, the sensors that see the core and, unless
     patches would then overlap too much, the sensors that see any coefficient which those see.
     """
     count = rows.shape[1]
-    layers = rows.shape[0] // sensors
-    sees = sum(rows[k * sensors : (k + 1) * sensors] != 0 for k in range(layers)).astype(bool)
+    sees = rows != 0
     budget = max(_MOST_OVERLAP * sees.nnz, _ALWAYS_AFFORDABLE)
     reach = np.diff(sees.indptr).astype(np.int64)
     if reach @ reach > _LARGEST_CORE * budget:
@@ -63,16 +62,15 @@ def cut_patches(rows: Matrix, sensors: int) -> Patches | None:
     else:
         return None
 
-    owner = np.tile(np.arange(members.nnz), layers)
-    copies = rows[np.concatenate([members.indices + k * sensors for k in range(layers)])]
-    patch = members.tocoo().row.astype(np.int64)[owner]
+    copies = rows[members.indices]
+    patch = members.tocoo().row.astype(np.int64)
     keys = np.repeat(patch, np.diff(copies.indptr)) * count + copies.indices
     own_keys = home * count + np.arange(count)
     distinct, column = np.unique(np.concatenate([own_keys, keys]), return_inverse=True)
-    shape = (owner.size, distinct.size)
+    shape = (members.nnz, distinct.size)
     side_by_side = sparse.csr_array((copies.data, column[count:], copies.indptr), shape)
     try:
-        windows = sparse_windows(side_by_side, owner, members.nnz)
+        windows = sparse_windows(side_by_side)
     except TooCoupledError:
         return None
     return Patches(home, members, distinct % count, column[:count], windows)

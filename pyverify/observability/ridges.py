@@ -15,7 +15,8 @@ from pyverify.observability.information import Information
 from pyverify.observability.instrument import Instrument
 
 _LEAST_SHARE = 0.75
-_NEGLIGIBLE_POWER = 1e-200
+_BRIGHT_POWER = 1e6
+NEGLIGIBLE_POWER = 1e-200
 
 
 def calibration_floor(power: Floats, noise_share: Floats) -> Floats:
@@ -45,11 +46,15 @@ class Ridges:
         Under a threshold below 1 the ridge shrinks with it, or faint twins would pass.
         """
         plain = np.full(power.size, min(1.0, instrument.threshold**-2))
-        faint = (power < 1) & (power > _NEGLIGIBLE_POWER) & instrument.intensity
+        faint = (power < 1) & (power > NEGLIGIBLE_POWER) & instrument.intensity
         tests = [(plain, ~faint)]
         if faint.any():
             # A brighter frame can make these respond, so judge them as if they just did.
             tests.insert(0, (np.where(faint, plain * power, plain), faint))
+        brightest = power.max() / _BRIGHT_POWER
+        if instrument.intensity and NEGLIGIBLE_POWER < brightest < 1:
+            # The more light, the stricter the test is on columns that depend on each other.
+            tests.insert(0, (np.minimum(tests[0][0], plain * brightest), np.ones_like(faint)))
         floor = calibration_floor(power, noise_share)
         if (floor > tests[0][0]).any():
             # Calibration noise makes equal columns differ. That difference is no information.

@@ -11,6 +11,7 @@ from pyverify.core.seeds import stream
 from pyverify.core.types import Booleans, Floats, Integers
 from pyverify.observability.inputs import Matrix
 from pyverify.observability.instrument import densified, scaled
+from pyverify.observability.windows import bipartite
 
 MOST_LISTED = 64
 _LARGEST_DENSE = 1500
@@ -36,13 +37,13 @@ class Unseen:
 
 
 def find_unseen(
-    information: Matrix, responds: Booleans, limit: Floats, step: Floats, *, banded: bool
+    information: Matrix, among: Booleans, limit: Floats, step: Floats, *, banded: bool
 ) -> Unseen:
-    """The directions v, among the coefficients that respond, with vᵀFv under Σ limit_j v_j².
+    """The directions v, `among` these coefficients, with vᵀFv under Σ limit_j v_j².
 
     `banded` says that F is sparse and stays so when it is factored.
     """
-    kept = np.flatnonzero(responds)
+    kept = np.flatnonzero(among)
     if kept.size == 0:
         return Unseen(0, np.zeros((0, step.size)))
     scale = np.maximum(limit, _ROUNDING * information.diagonal())[kept] ** -0.5
@@ -118,7 +119,6 @@ def sign_groups(operator: Matrix, live: Booleans, real: Booleans) -> list[Intege
     if sees.sum(axis=1).max() == coefficients.size:
         return [coefficients]
     links = sparse.csr_array(sees[:, seen])
-    graph = sparse.block_array([[None, links.T], [links, None]], format="csr")
-    labels = connected_components(graph, directed=False)[1][: coefficients.size]
+    labels = connected_components(bipartite(links), directed=False)[1][: coefficients.size]
     order = np.argsort(labels, kind="stable")
     return list(np.split(coefficients[order], np.flatnonzero(np.diff(labels[order])) + 1))

@@ -42,14 +42,14 @@ class Windows:
     Attributes:
         order: The columns, in the order of the blocks.
         block: The width of a block. The last may be narrower.
-        owners: How many different owners, such as sensors, the rows can have.
-        rows: For window k, slabs of its rows over blocks k and k + 1, each with the rows' owners.
+        height: The number of rows.
+        rows: For window k, slabs of its rows over blocks k and k + 1, each with the rows' numbers.
     """
 
     order: Integers
     block: int
-    owners: int
-    rows: Callable[[int], Iterable[tuple[Integers, Matrix]]]
+    height: int
+    rows: Callable[[int], Iterable[tuple[Integers | slice, Matrix]]]
 
     def __len__(self) -> int:
         return -(-self.order.size // self.block)
@@ -59,13 +59,12 @@ class Windows:
         return self.order[window * self.block : (window + 2) * self.block]
 
 
-def sparse_windows(matrix: Matrix, owner: Integers, owners: int) -> Windows:
-    """Group the rows of a CSR array, of which row i belongs to `owner[i]`."""
-    filled = np.diff(matrix.indptr) > 0
-    matrix, owner = matrix[filled], owner[filled]
-    count = matrix.shape[1]
-    graph = sparse.block_array([[None, matrix.T], [matrix, None]], format="csr")
-    walk = reverse_cuthill_mckee(graph, symmetric_mode=True)
+def sparse_windows(matrix: Matrix) -> Windows:
+    """Group the rows of a CSR array."""
+    height, count = matrix.shape
+    numbers = np.flatnonzero(np.diff(matrix.indptr))
+    matrix = matrix[numbers]
+    walk = reverse_cuthill_mckee(bipartite(matrix), symmetric_mode=True)
     order = min(np.arange(count), walk[walk < count], key=lambda order: _band(matrix, order))
     band = _band(matrix, order)
     block = max(band, _NARROWEST_BLOCK)
@@ -77,16 +76,21 @@ def sparse_windows(matrix: Matrix, owner: Integers, owners: int) -> Windows:
     matrix = matrix[:, order]
     window = np.minimum.reduceat(matrix.indices, matrix.indptr[:-1]) // block
     by_window = np.argsort(window, kind="stable")
-    matrix, owner = matrix[by_window], owner[by_window]
+    matrix, numbers = matrix[by_window], numbers[by_window]
     edges = np.searchsorted(window[by_window], np.arange(count // block + 2))
 
     def rows(k: int) -> Iterator[tuple[Integers, Matrix]]:
         for start in range(edges[k], edges[k + 1], _ROWS_AT_ONCE):
             part = slice(start, min(start + _ROWS_AT_ONCE, edges[k + 1]))
             slab = matrix[part, k * block : (k + 2) * block]
-            yield owner[part], slab.toarray() if slab.shape[1] <= _WIDEST_DENSE_WINDOW else slab
+            yield numbers[part], slab.toarray() if slab.shape[1] <= _WIDEST_DENSE_WINDOW else slab
 
-    return Windows(order, block, owners, rows)
+    return Windows(order, block, height, rows)
+
+
+def bipartite(matrix: Matrix) -> Matrix:
+    """The graph that joins each column to its rows. The columns are numbered first."""
+    return sparse.block_array([[None, matrix.T], [matrix, None]], format="csr")
 
 
 def _band(matrix: Matrix, order: Integers) -> int:

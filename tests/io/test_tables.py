@@ -33,6 +33,7 @@ def saved(tmp_path):
         "# poke 0.1, in volts\n   1.5  -2 3.0D-03  4\n  0.25   5 6\t7.5\n",
         '"1,5","-2","0,003","4"\n"0,25","5","6","7,5"\n',
         "Response of 3 March,,,\nPoke,0.1,,\n,,,\na,b,c,d\n1.5,-2,3e-3,4\n,,,\n0.25,5,6,7.5\n",
+        "a,b,c,d,note\n1.5,-2,3e-3,4,checked\n0.25,5,6,7.5,\n",
         "sep=;\na;b;c;d\n1.5;-2;3e-3;4\n0.25;5;6;7.5\n",
         ",1.5,-2,3e-3,4,,\n,0.25,5,6,7.5,,\n",
         ",0,1,2,3\n0,1.5,-2,3e-3,4\n1,0.25,5,6,7.5\n",
@@ -97,6 +98,7 @@ def test_files_that_cannot_be_read(saved, tmp_path, monkeypatch):
     [
         "map,amplitude,estimate\n0,1.5,1.25\n1,2,-0.5\n",
         "Run 7\n\n Estimate (mJy);Note;MAP;amplitude [mJy]\n1,25;a, b;0;1,5\n-0,5;;1;2\n",
+        "map,amplitude,estimate\n-,mJy,mJy\n0,1.5,1.25\n1,2,-0.5\n",
         "# map amplitude estimate\n0 1.5 1.25\n1 2 -0.5\n",
         "#,map,amplitude,estimate\n7,0,1.5,1.25\n8,1,2,-0.5\n",
         ",map,amplitude,estimate\n0,0,1.5,1.25\n,map,amplitude,estimate\n0,1,2,-0.5\n",

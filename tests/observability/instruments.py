@@ -36,14 +36,16 @@ def family(name, rng):
     return rng.standard_normal((1300, 60))
 
 
-def information(operator, noise, step=1.0, intensities=None):
-    """F, entry by entry."""
-    shifts = operator * step
-    variance = np.broadcast_to(noise, len(operator))[:, None] ** 2
-    if intensities is None:
-        return shifts.T @ (shifts / variance)
-    sure = np.maximum(intensities - 3 * noise, 0)[:, None]
-    return 4 * shifts.T @ (shifts * sure / variance) + (shifts**2).T @ (shifts**2 / variance)
+def information(operator, noise):
+    """F of a linear instrument."""
+    return operator.T @ operator / noise**2
+
+
+def responses(operator, noise, step, intensities=None):
+    squares = (operator * step) ** 2
+    if intensities is not None:
+        squares = 4 * squares * np.maximum(intensities - 3 * noise, 0)[:, None] + squares**2
+    return np.sqrt(noise**-2.0 @ squares)
 
 
 def textbook_types(matrix):

@@ -14,6 +14,7 @@ from tests.observability.instruments import (
     family,
     fried,
     information,
+    responses,
     textbook_types,
     types_of,
     waffle,
@@ -37,7 +38,7 @@ def test_each_kernel_gives_the_verdicts_of_the_full_sum(name, kind, lost_share):
         frame[rng.random(sensors) < lost_share] = np.nan
         live = np.isfinite(frame)
         intensities = frame[live] if kind == "intensity" else None
-        expected = np.sqrt(np.diag(information(operator[live], noise[live], step, intensities)))
+        expected = responses(operator[live], noise[live], step, intensities)
         np.testing.assert_allclose(observer.responses(frame), expected, rtol=1e-10)
         assert 0 < (expected >= 2).sum() < count
         np.testing.assert_array_equal(observer.classify(frame) != NO_SIGNAL, expected >= 2)
@@ -77,6 +78,24 @@ def test_two_equal_columns_are_confounded(noise, kind):
     assert list(observer.classify(np.full(30, 9.0))) == [1, CONFOUNDED, 1, CONFOUNDED, 1]
     assert observer.unseen.count == 1
     np.testing.assert_allclose(observer.unseen.vectors[0] * 2**0.5, [0, 1, 0, -1, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize("step", [1, 1e-3])
+def test_intensities_do_not_tell_apart_states_with_the_same_field(step):
+    operator = np.random.default_rng(11).standard_normal((60, 4))
+    operator[:, 2] = operator[:, 0] + operator[:, 1]
+    observer = Observer(operator, noise=1e-3, step=step, kind="intensity")
+    types = observer.classify((operator @ [3, 1, 0, 2]) ** 2)
+    assert list(types) == [CONFOUNDED, CONFOUNDED, CONFOUNDED, MEASURED]
+    np.testing.assert_allclose(observer.unseen.vectors * 3**0.5, [[1, 1, -1, 0]], atol=1e-6)
+
+
+def test_confounding_is_judged_at_the_reference_frame():
+    operator = 0.01 * np.array([[1, 1], [1, -1]])
+    observer = Observer(operator, noise=1, kind="intensity", reference=[1e6, 1e6])
+    assert list(observer.classify([1e6, 1e6])) == [MEASURED, MEASURED]
+    observer.refresh(reference=[1e6, 0])
+    assert list(observer.classify([1e6, 0])) == [CONFOUNDED, CONFOUNDED]
 
 
 def test_faint_equal_columns_are_confounded_under_a_low_threshold():

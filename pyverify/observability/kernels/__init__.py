@@ -7,9 +7,8 @@ threshold, relatively.
 
 from typing import Protocol
 
-from scipy import sparse
-
 from pyverify.core.types import Floats, Integers
+from pyverify.observability.inputs import is_sparse
 from pyverify.observability.instrument import Instrument
 from pyverify.observability.kernels.banded import BandedKernel, run_starts, suits_runs
 from pyverify.observability.kernels.dense import DenseKernel
@@ -34,7 +33,7 @@ class Kernel(Protocol):
 
 def build_kernel(instrument: Instrument, revision: tuple[Kernel, Integers] | None = None) -> Kernel:
     """The kernel that suits the operator. A `revision` is the last one, and the changed columns."""
-    if not sparse.issparse(instrument.operator):
+    if not is_sparse(instrument.operator):
         if revision is not None and isinstance(revision[0], DenseKernel):
             return revision[0].revised(instrument, revision[1])
         return DenseKernel.build(instrument)

@@ -47,7 +47,7 @@ class DenseKernel:
             weights[:, part] = single(slab).T
         shape = (sensors // _SENSORS_A_GROUP, count, _GROUP)
         heads = np.empty(shape, dtype=np.float32)
-        places = np.empty(shape, dtype=np.uint16 if sensors <= 2**16 else np.uint32)
+        places: Integers = np.empty(shape, dtype=np.min_scalar_type(max(sensors, 2**16 - 1)))
         sizes = np.empty((count, 3))
         length = shape[0] * _GROUP
         for j, column in enumerate(weights):
