@@ -21,7 +21,7 @@ from pyverify.observability.windows import MAX_COUPLED, TooCoupledError, Windows
 
 MAX_RESPONSE = 1e13
 # Past this ratio of F to the ridge, a Cholesky factor keeps too few digits of the ridge.
-_PRECISE_ABOVE = 1e9
+_PRECISE_ABOVE = 1e10
 # A loss that can take more than this of the information on some combination is never waved through.
 _MOST_LEVERAGE = 0.75
 _CANCELLED = 1e-6

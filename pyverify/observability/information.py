@@ -6,13 +6,14 @@ linear in the number of windows. Only numpy's linear algebra is used, because sc
 GIL and would stall a control loop on another thread.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from pyverify.core.types import Floats, Integers
+from pyverify.observability.inputs import Matrix
 from pyverify.observability.instrument import densified
 from pyverify.observability.windows import Windows
 
@@ -36,16 +37,11 @@ class Information:
     @classmethod
     def gather(cls, windows: Windows, *, precise: bool) -> Self:
         """Summarise the rows."""
-        summaries = []
-        for k in range(len(windows)):
-            width = windows.columns(k).size
-            summary: Floats = np.zeros((0 if precise else width, width))
-            for _, slab in windows.rows(k):
-                if precise:
-                    summary = _triangle(np.vstack([summary, densified(slab)]))
-                else:
-                    summary += densified(slab.T @ slab)
-            summaries.append(summary)
+        summarise = _square_root if precise else _gram
+        summaries = [
+            summarise((slab for _, slab in windows.rows(k)), windows.columns(k).size)
+            for k in range(len(windows))
+        ]
         return cls(windows, summaries, precise)
 
     def revised(self, windows: Windows, changed: Integers) -> Self:
@@ -111,6 +107,23 @@ class Information:
                 triangle = np.linalg.cholesky(gram).T
             carry = triangle[block:, block:]
             yield triangle[:block].copy() if carry.size else triangle
+
+
+def _gram(slabs: Iterable[Matrix], width: int) -> Floats:
+    gram = np.zeros((width, width))
+    for slab in slabs:
+        gram += densified(slab.T @ slab)
+    return gram
+
+
+def _square_root(slabs: Iterable[Matrix], width: int) -> Floats:
+    """Rows wait until they are many, because each reduction also pays for the triangle so far."""
+    waiting: list[Floats] = [np.zeros((0, width))]
+    for slab in slabs:
+        if sum(map(len, waiting)) > 3 * width:
+            waiting = [_triangle(np.vstack(waiting))]
+        waiting.append(densified(slab))
+    return _triangle(np.vstack(waiting))
 
 
 def _triangle(rows: Floats) -> Floats:

@@ -51,10 +51,10 @@ class Ridges:
         if faint.any():
             # A brighter frame can make these respond, so judge them as if they just did.
             tests.insert(0, (np.where(faint, plain * power, plain), faint))
-        brightest = power.max() / _BRIGHT_POWER
-        if instrument.intensity and NEGLIGIBLE_POWER < brightest < 1:
+        bright_ridge = power.max() / _BRIGHT_POWER
+        if instrument.intensity and NEGLIGIBLE_POWER < bright_ridge < plain[0]:
             # The more light, the stricter the test is on columns that depend on each other.
-            tests.insert(0, (np.minimum(tests[0][0], plain * brightest), np.ones_like(faint)))
+            tests.insert(0, (np.minimum(tests[0][0], bright_ridge), np.ones_like(faint)))
         floor = calibration_floor(power, noise_share)
         if (floor > tests[0][0]).any():
             # Calibration noise makes equal columns differ. That difference is no information.

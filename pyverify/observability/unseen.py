@@ -29,7 +29,7 @@ class Unseen:
     Attributes:
         count: How many independent ones there are.
         vectors: Orthonormal rows, (combination, coefficient), in the coefficients' units. Piston
-            comes first where it is unseen. A large sparse operator lists only its 64 faintest.
+            comes first where it is unseen. A large sparse operator lists 64 of the faintest.
     """
 
     count: int
@@ -83,9 +83,10 @@ def _sparse_faintest(matrix: Matrix) -> tuple[int, Floats]:
     for _ in range(_ITERATIONS):
         block = np.linalg.qr(inverse.solve(block)).Q
         values, rotation = np.linalg.eigh(block.T @ (matrix @ block))
-        if previous - values[listed - 1] < 1e-6:
+        largest = values[listed - 1]
+        if largest < 1 and previous - largest < 1e-6 + 0.005 * largest:
             break
-        previous = values[listed - 1]
+        previous = largest
     return count, block @ rotation[:, :listed]
 
 
