@@ -9,6 +9,15 @@ from typing import Any
 __version__ = "0.1.0"
 
 _HOMES = {
+    "Ceiling": "information.result",
+    "DenseMixture": "noise.dense",
+    "NoiseModel": "noise.model",
+    "ceiling": "api.ceiling",
+    "check_certificate": "proofs.certificate",
+    "model": "api.models",
+    "models": "api.models",
+    "prove": "proofs.verification",
+    "simulate": "api.simulate",
     "Estimate": "core.estimate",
     "InputError": "core.errors",
     "Observer": "observability",

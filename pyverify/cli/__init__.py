@@ -5,8 +5,11 @@ import sys
 import typer
 
 from pyverify import __version__
+from pyverify.cli.ceiling import ceiling
+from pyverify.cli.models import models
 from pyverify.cli.observe import observe
 from pyverify.cli.prove import prove
+from pyverify.cli.simulate import simulate
 from pyverify.core.errors import CheckFailedError, InputError
 
 app = typer.Typer(
@@ -16,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (observe, prove):
+for command in (ceiling, observe, simulate, models, prove):
     app.command()(command)
 
 

@@ -21,6 +21,13 @@ class Estimate(Value):
         values = np.asarray(samples, dtype=float)
         return cls(value=values.mean(), error=values.std(ddof=1) / math.sqrt(values.size))
 
+    def over(self, other: "Estimate") -> "Estimate":
+        """The ratio to an independent estimate."""
+        ratio = self.value / other.value
+        return Estimate(
+            value=ratio, error=math.hypot(self.error, ratio * other.error) / abs(other.value)
+        )
+
     def __str__(self) -> str:
         if self.error <= 1e-6 * abs(self.value):
             return f"{self.value:.5g}"

@@ -14,6 +14,12 @@ class Value(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
+class Parameters(Value):
+    """Fields that a user writes. They must be finite."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
 def _versions() -> dict[str, str]:
     return {"pyverify": __version__} | {name: version(name) for name in ("numpy", "scipy", "numba")}
 

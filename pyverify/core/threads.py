@@ -4,7 +4,10 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar, cast
+
+from threadpoolctl import threadpool_limits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -32,3 +35,13 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def serial_blas() -> AbstractContextManager[Any]:
+    """Keep BLAS to one thread in this block, so that its sums have one order on any machine."""
+    return cast(AbstractContextManager[Any], threadpool_limits(1, user_api="blas"))
+
+
+def chunks(indices: range, size: int) -> list[range]:
+    """Consecutive pieces of at most `size` indices."""
+    return [indices[start : start + size] for start in range(0, len(indices), size)]

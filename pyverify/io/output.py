@@ -30,3 +30,12 @@ def replacing(path: Path) -> Iterator[Path]:
         raise InputError(f"cannot write {path}: {error}", path) from error
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def check_report(path: Path | None) -> None:
+    """A page goes to an .html file only, so that a slip of the hand cannot overwrite data."""
+    if path is None:
+        return
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"a report's name must end in .html, and {path} does not", path)
+    check_writable(path)

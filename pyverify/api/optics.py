@@ -1,0 +1,96 @@
+"""Beams and templates, from the text or the arrays that users give."""
+
+from collections.abc import Sequence
+from os import PathLike, fspath
+
+import numpy as np
+
+from pyverify.core.beams import NO_BEAM, Beam, GaussianBeam, ImageBeam
+from pyverify.core.errors import InputError, unknown_name
+from pyverify.core.images import Image
+from pyverify.core.lengths import is_length, to_pixels
+from pyverify.core.templates import (
+    COMPACT,
+    EXTENDED,
+    BetaTemplate,
+    GaussianTemplate,
+    ImageTemplate,
+    Template,
+)
+from pyverify.io.arrays import array_format, split_selector
+from pyverify.io.maps import read_maps
+
+BeamLike = str | PathLike[str] | np.ndarray | Beam
+TemplateLike = str | PathLike[str] | np.ndarray | Template
+
+MAX_IMAGE_PIXELS = 8192**2
+MAX_TEMPLATES = 64
+_NAMED = {template.name: template for template in (COMPACT, EXTENDED)}
+
+
+def resolve_beam(beam: BeamLike, pixel: float | None) -> Beam:
+    """A FWHM with its unit, `none`, or an image of the beam. `pixel` is in arcseconds."""
+    if isinstance(beam, GaussianBeam | ImageBeam):
+        return beam
+    if isinstance(beam, np.ndarray):
+        return ImageBeam(name="array", image=Image(np.asarray(beam, float)))
+    text = fspath(beam) if isinstance(beam, PathLike) else str(beam)
+    if text.lower() == "none":
+        return NO_BEAM
+    if is_length(text) or not _names_a_file(text):
+        return GaussianBeam(fwhm=to_pixels(text, pixel))
+    return ImageBeam(name=text, image=_read_image(text, pixel))
+
+
+def resolve_template(template: TemplateLike, pixel: float | None) -> Template:
+    """`compact`, `extended`, `beta:CORE`, `gaussian:FWHM`, or an image of the source."""
+    if isinstance(template, Template):
+        return template
+    if not isinstance(template, str | PathLike):
+        return ImageTemplate("array", Image(np.asarray(template, float)))
+    text = fspath(template)
+    kind, _, size = text.partition(":")
+    if text in _NAMED:
+        return _NAMED[text]
+    if kind in ("beta", "gaussian"):
+        length = to_pixels(size, pixel)
+        if length == 0:
+            raise InputError(f"the template {text} has no width; `compact` is a point source", text)
+        if kind == "beta":
+            return BetaTemplate(text, length * BetaTemplate.FWHM_PER_CORE)
+        return GaussianTemplate(text, length)
+    if _names_a_file(text):
+        return ImageTemplate(text, _read_image(text, pixel))
+    raise unknown_name("template", text, [*_NAMED, "beta:7px", "gaussian:30arcsec", "FILE.fits"])
+
+
+def resolve_templates(
+    templates: TemplateLike | Sequence[TemplateLike] | None, pixel: float | None
+) -> list[Template]:
+    """One template or several. The default is `compact` and `extended`."""
+    if templates is None:
+        return list(_NAMED.values())
+    several = (
+        [templates] if isinstance(templates, str | PathLike | np.ndarray | Template) else templates
+    )
+    if not 0 < len(several) <= MAX_TEMPLATES:
+        raise InputError(f"give from 1 to {MAX_TEMPLATES} templates, not {len(several)}")
+    return [resolve_template(template, pixel) for template in several]
+
+
+def _names_a_file(text: str) -> bool:
+    path = split_selector(text)[0]
+    return array_format(path) is not None or path.is_file()
+
+
+def _read_image(source: str, pixel: float | None) -> Image:
+    """An image without a pixel size of its own has the map's."""
+    file = read_maps(source)
+    if np.prod(file.data.shape) > MAX_IMAGE_PIXELS:
+        raise InputError(f"{source} is past the limit of {MAX_IMAGE_PIXELS:,} pixels for an image")
+    own = file.pixel
+    if own is not None and pixel is None:
+        raise InputError(f"{source} has {own:.4g}″ pixels, but the map's are unknown: give --pixel")
+    values = np.squeeze(np.asarray(file.data, float))
+    step = 1.0 if own is None or pixel is None or np.isclose(own, pixel) else own / pixel
+    return Image(np.where(np.isnan(values), 0, values), step)

@@ -1,0 +1,68 @@
+"""`pyverify ceiling`."""
+
+from typing import Annotated
+
+import typer
+
+from pyverify.cli import options
+from pyverify.core.effort import Effort
+
+
+def ceiling(
+    noise: options.Noise,
+    template: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="T", help=f"{options.TEMPLATE_HELP} Repeatable. [default: the first two]"
+        ),
+    ] = None,
+    beam: options.Beam = None,
+    pixel: options.Pixel = None,
+    periodic: options.Periodic = False,
+    mask: options.Mask = None,
+    depth: options.Depth = None,
+    maps_only: Annotated[
+        bool, typer.Option("--maps-only", help="For a model, run just the ladder on its maps.")
+    ] = False,
+    keep_sources: Annotated[
+        bool, typer.Option("--keep-sources", help="In one survey map, do not mask bright objects.")
+    ] = False,
+    rung: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Run only this rung. Repeatable.")
+    ] = None,
+    effort: options.EffortLevel = Effort.STANDARD,
+    seed: options.Seed = 0,
+    device: options.Device = None,
+    as_json: options.Json = False,
+    report: options.Report = None,
+) -> None:
+    """The most that any estimator can gain over the matched filter."""
+    from pyverify.api.ceiling import ceiling as compute
+    from pyverify.cli.terminal import progress_bars, show
+    from pyverify.io.output import check_report
+    from pyverify.report.ceiling import summarise
+
+    check_report(report)
+    with progress_bars():
+        result = compute(
+            noise,
+            template,
+            maps_only=maps_only,
+            keep_sources=keep_sources,
+            rungs=rung,
+            effort=effort,
+            seed=seed,
+            device=device,
+            beam=beam,
+            pixel=pixel,
+            periodic=periodic,
+            mask=mask,
+            depth=depth,
+        )
+    summary = summarise(result)
+    show(summary, result, as_json=as_json)
+    if report is not None:
+        from pyverify.report.ceiling_figures import figures
+        from pyverify.report.page import write_page
+
+        write_page(report, summary, figures(result), result)

@@ -1,0 +1,1 @@
+"""Bounds on η from posterior chains, for unresolved sources on a Gaussian background."""

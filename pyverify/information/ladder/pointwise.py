@@ -1,0 +1,69 @@
+"""The pointwise rung: one function of each whitened pixel. For independent pixels it is exact."""
+
+import numpy as np
+import torch
+from scipy import linalg
+from torch import Tensor
+
+from pyverify.core.grid import Grid
+from pyverify.core.types import Floats, Integers
+from pyverify.information.ladder.rung import Rung, Training, to_modes
+from pyverify.information.samples import Batch
+
+_KNOTS = 97
+_SCALE, _REACH = 0.3, 6.0
+_ROUGHNESS_PENALTIES = (1e1, 1e2, 1e3, 1e4, 1e5)
+
+
+class Pointwise(Rung):
+    """Piecewise linear in asinh(x), and level far out. The fit is one banded solve."""
+
+    name = "pointwise"
+    heights: Tensor
+
+    def __init__(self, grid: Grid) -> None:
+        super().__init__(grid)
+        self.register_buffer("heights", torch.zeros(_KNOTS))
+
+    def forward(self, modes: Tensor) -> Tensor:
+        """The function of each pixel."""
+        left, share = _locate(self.to_maps(modes))
+        return to_modes(torch.lerp(self.heights[left], self.heights[left + 1], share))[:, None]
+
+    def fit(self, training: Training) -> None:
+        """Maximise 2E[g′] − E[g²], with the penalty on curvature that validates best."""
+        pixels = training.effort.pick(2**21, 2**23, 2**24)
+        (gram, slope), (held_gram, held_slope) = (
+            self._sums(training, training.first(maps, pixels))
+            for maps in (training.split.fit, training.split.validate)
+        )
+        curvature = np.diff(np.eye(_KNOTS), 2, axis=0)
+        fits = [
+            linalg.solve(gram + penalty * curvature.T @ curvature + np.eye(_KNOTS), slope)
+            for penalty in _ROUGHNESS_PENALTIES
+        ]
+        best = max(fits, key=lambda h: float(2 * h @ held_slope - h @ held_gram @ h))
+        self.heights.copy_(training.tensor(best))
+
+    def _sums(self, training: Training, indices: Integers) -> tuple[Floats, Floats]:
+        """Σψψᵀ and Σψ′ over pixels, for the hat functions ψ."""
+
+        def measure(batch: Batch, _: Integers) -> Floats:
+            x = self.to_maps(training.tensor(batch.modes)).cpu()
+            x = x.flatten() if batch.scored is None else x[torch.as_tensor(batch.scored)]
+            left, share = (part.numpy() for part in _locate(x))
+            inside = (share > 0) & (share < 1)
+            rate = inside * (_KNOTS - 1) / (2 * _REACH) / np.hypot(x.numpy(), _SCALE)
+            terms = ((1 - share) ** 2, share**2, share * (1 - share), rate)
+            return np.array([np.bincount(left, term, _KNOTS - 1) for term in terms])
+
+        lower, upper, both, rate = np.sum(list(training.over(indices, measure)), axis=0)
+        gram = np.diag(np.r_[lower, 0] + np.r_[0, upper]) + np.diag(both, 1) + np.diag(both, -1)
+        return gram, np.r_[0, rate] - np.r_[rate, 0]
+
+
+def _locate(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The knot to the left of each value, and how far it lies towards the next."""
+    position = ((torch.asinh(x / _SCALE) / _REACH + 1) * ((_KNOTS - 1) / 2)).clamp(0, _KNOTS - 1)
+    left = position.floor().clamp(max=_KNOTS - 2)
+    return left.long(), position - left

@@ -1,0 +1,148 @@
+"""What every rung is, and what it is fitted from."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pyverify.core.effort import Effort
+from pyverify.core.errors import InputError
+from pyverify.core.grid import Grid
+from pyverify.core.progress import track
+from pyverify.core.seeds import stream
+from pyverify.core.threads import serial_blas, thread_map
+from pyverify.core.types import Floats, Integers
+from pyverify.information.samples import Batch, Sample, Split
+
+Result = TypeVar("Result")
+
+BATCH_PIXELS = 2**15
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """All that a rung may learn from.
+
+    Attributes:
+        split: Rungs use its `fit` and `validate` maps, and never `evaluate`.
+        emphasis: A weight for each stored mode, with a sum of 1: where the sources' information is.
+        share: The part of the effort's work that this split gets.
+    """
+
+    sample: Sample
+    split: Split
+    emphasis: Floats
+    effort: Effort
+    share: float
+    seed: int
+    device: torch.device
+
+    def tensor(self, values: Any) -> Tensor:
+        """The array on the device."""
+        return as_tensor(values, self.device)
+
+    def first(self, indices: Integers, pixels: float) -> Integers:
+        """As many of the maps as make up about that many pixels."""
+        return indices[: max(1, round(pixels / self.sample.grid.size))]
+
+    def over(
+        self, indices: Integers, work: Callable[[Batch, Integers], Result], label: str | None = None
+    ) -> Iterator[Result]:
+        """`work(batch, its indices)` for the maps, in fixed batches, on all threads."""
+        size = max(1, BATCH_PIXELS // self.sample.grid.size)
+        pieces = np.split(indices, range(size, len(indices), size))
+
+        def run(piece: Integers) -> Result:
+            with torch.no_grad():
+                return work(self.sample.batch(piece), piece)
+
+        results = thread_map(run, pieces)
+        return iter(track(results, label, len(pieces))) if label else results
+
+    def probes(self, purpose: str, index: int, count: int) -> Tensor:
+        """White fields ε on the kept modes. Each |ε̃| is 1, so a linear filter has no probe noise."""
+        grid, rng = self.sample.grid, stream(self.seed, f"probe {purpose}", index)
+        white = to_modes(self.tensor(rng.standard_normal((count, *grid.shape), np.float32)))
+        return white.sgn() * self.tensor(self.sample.kept)
+
+
+class Rung(nn.Module):
+    """Maps whitened modes (n, ny, nx//2 + 1) to the modes of `width` fields, (n, width, ...)."""
+
+    name: ClassVar[str]
+    width: ClassVar[int] = 1
+
+    def __init__(self, grid: Grid) -> None:
+        super().__init__()
+        self.grid = grid
+
+    @abstractmethod
+    def fit(self, training: Training) -> None:
+        """Learn the score."""
+
+    @abstractmethod
+    def forward(self, modes: Tensor) -> Tensor:
+        """The fields."""
+
+    def to_maps(self, modes: Tensor) -> Tensor:
+        """The maps with these modes."""
+        return to_maps(modes, self.grid)
+
+
+def as_tensor(values: Any, device: torch.device | None = None) -> Tensor:
+    """An array in single precision."""
+    dtype = np.complex64 if np.iscomplexobj(values) else np.float32
+    return torch.as_tensor(np.require(values, dtype, "W"), device=device)
+
+
+def to_modes(maps: Tensor) -> Tensor:
+    """`Grid.forward` for tensors."""
+    modes: Tensor = torch.fft.rfft2(maps, norm="ortho")
+    return modes
+
+
+def to_maps(modes: Tensor, grid: Grid) -> Tensor:
+    """`Grid.inverse` for tensors."""
+    maps: Tensor = torch.fft.irfft2(modes, s=grid.shape, norm="ortho")
+    return maps
+
+
+def smoothings(grid: Grid, widths: tuple[float, ...]) -> Tensor:
+    """Gaussian filters with those σ in pixels, each keeping white noise at unit variance."""
+    filters = np.exp(-2 * (np.pi * np.array(widths)[:, None, None] * grid.k) ** 2)
+    return as_tensor(filters / np.sqrt(grid.total(filters**2) / grid.size)[:, None, None])
+
+
+def differentiate(
+    field: Callable[[Tensor], Tensor], modes: Tensor, probes: Tensor, step: float
+) -> tuple[Tensor, Tensor]:
+    """A field's value, and its derivative along the probes, by a central difference."""
+    above, below = field(torch.cat([modes + step * probes, modes - step * probes])).chunk(2)
+    return (above + below) / 2, (above - below) / (2 * step)
+
+
+def choose_device(name: str | None) -> torch.device:
+    """The named device, or CUDA where there is one."""
+    if name is None or name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"the device {name!r} is not available: try cpu", name) from error
+
+
+@contextmanager
+def reproducible() -> Iterator[None]:
+    """Make each torch operation serial. Threads then share out whole batches, in a fixed way."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with serial_blas(), torch.backends.cudnn.flags(True, deterministic=True, allow_tf32=False):
+            yield
+    finally:
+        torch.set_num_threads(threads)

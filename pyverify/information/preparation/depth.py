@@ -1,0 +1,54 @@
+"""The weight map of unevenly deep data: a gain that needs no nonlinear estimator."""
+
+import numpy as np
+from scipy import ndimage
+
+from pyverify.core.types import Floats, Integers
+from pyverify.information.preparation.tiles import MIN_GROUPS
+
+_SMOOTHING = 12
+_UNEVEN = 0.01
+
+
+def local_variance(values: Floats, known: Floats, places: Integers) -> Floats:
+    """The variance around each pixel of whitened tiles, insensitive to single bright pixels.
+
+    Tiles with one value of `places` cover the same pixels of different maps. Where there are
+    enough of them they share one depth, and a level that changes by map counts as a mixture.
+    """
+    variance = np.empty(values.shape, np.float32)
+    for place in np.unique(places):
+        members = np.flatnonzero(places == place)
+        shared = len(members) >= MIN_GROUPS
+        width = max(1.0, _SMOOTHING / np.sqrt(len(members))) if shared else _SMOOTHING
+        for group in [members] if shared else members[:, None]:
+            size = sum(np.abs(values[i]) * known[i] for i in group)
+            cover = sum(known[i] for i in group)
+            top, bottom = (
+                ndimage.gaussian_filter(x, width, mode="constant") for x in (size, cover)
+            )
+            variance[group] = np.square((top + 1e-9) / (bottom + 1e-9))
+    return variance
+
+
+def weight_maps(variance: Floats, known: Floats, depth: Floats | None) -> Floats | None:
+    """Inverse variances with a median of 1, or None if the depth is even.
+
+    A user's `depth` replaces the measured variance. Whether it holds an rms or an inverse
+    variance shows in the sign of its correlation with that variance.
+    """
+    stride = max(1, variance.size // 2**20) | 1
+    used = known.reshape(-1)[::stride] == 1
+
+    def logarithms(values: Floats) -> Floats:
+        return np.log(values.reshape(-1)[::stride][used].astype(float))
+
+    if depth is not None:
+        depth = np.where(known > 0, depth, np.nanmedian(depth.reshape(-1)[::stride]))
+        rises = np.cov(logarithms(depth), logarithms(variance))[0, 1] > 0
+        depth = depth / np.exp(np.median(logarithms(depth)))
+        variance = depth**2 if rises else 1 / depth
+    if logarithms(variance).var() < _UNEVEN:
+        return None
+    typical = np.exp(np.median(logarithms(variance)))
+    return np.clip(typical / variance, 1e-4, 1e4).astype(np.float32)

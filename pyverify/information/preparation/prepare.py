@@ -1,0 +1,207 @@
+"""The steps, in order, that turn a user's maps into a sample for the ladder."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from pyverify.core.beams import BAND_EDGE, NO_BEAM, Beam
+from pyverify.core.effort import Effort
+from pyverify.core.errors import InputError
+from pyverify.core.grid import Grid, power
+from pyverify.core.seeds import stream
+from pyverify.core.templates import Template
+from pyverify.core.threads import chunks, serial_blas, thread_map
+from pyverify.core.types import Booleans, Complexes, Floats
+from pyverify.information.preparation import cleaning, depth, prewhitening, tiles
+from pyverify.information.preparation.selection import Selection, select
+from pyverify.information.preparation.spectrum import emptied_modes, smooth_spectrum
+from pyverify.information.preparation.tiles import MAX_WHOLE_PIXELS, MIN_GROUPS, Tiles
+from pyverify.information.samples import StoredSample
+from pyverify.noise.maps import MapSet
+
+_DITHER_PER_STEP = 0.7
+_CHUNK = 32
+
+
+def prepare(
+    maps: MapSet,
+    templates: Sequence[Template],
+    *,
+    effort: Effort = Effort.STANDARD,
+    seed: int = 0,
+    keep_sources: bool = False,
+) -> StoredSample:
+    """Clean, tile and whiten the maps. The sample's notes say what was done to them."""
+    beam = maps.beam or NO_BEAM
+    pixels = effort.pick(2**23, 2**26, 2**27)
+    chosen = select(maps, pixels, seed)
+    fields, notes = chosen.fields, chosen.notes
+    step = cleaning.quantum(fields)
+    processing = cleaning.find_processing(fields, step)
+    _remove_signal(chosen, beam, survey=len(maps) == 1 and not keep_sources)
+
+    scale = float(np.std(cleaning.sample_values(fields)))
+    fields /= scale
+    periodic = (
+        maps.periodic
+        and len(fields) >= MIN_GROUPS
+        and fields[0].size <= MAX_WHOLE_PIXELS
+        and not any(np.isnan(field).any() for field in fields)
+    )
+    # The finite filter's normal equations square the range of the spectrum.
+    dither = max(_DITHER_PER_STEP * step / scale, 0 if periodic else 1e-5)
+    cleaning.dither(fields, dither, seed)
+
+    with serial_blas():
+        if periodic:
+            pieces, grid = None, Grid(maps.shape)
+            values, gain = fields, np.ones(grid.mode_shape)
+            halves = _periodograms(grid, len(fields), lambda rows: (fields[rows], len(rows)))
+        else:
+            width = max(template.width(beam) for template in templates)
+            pieces, taps = _tile(chosen, beam, width, pixels, seed)
+            grid = Grid((pieces.block.shape[0], pieces.block.shape[1]))
+            values, gain = pieces.values, np.maximum(prewhitening.taps_power(taps, grid), 1e-12)
+            halves = _periodograms(grid, len(values), _tapered(pieces))
+
+    kept = ~emptied_modes(halves.mean(axis=0) / gain, grid)
+    kept &= ~_subtracted_modes(processing, grid, periodic=periodic)
+    if not kept.all():
+        notes.append(
+            f"Dropped {grid.total(~kept):.0f} of {grid.size} modes, from the noise and the source, "
+            "because an offset or a filter had emptied them."
+        )
+    spectrum = smooth_spectrum(halves, len(values), grid, kept)
+    kept &= _resolved_modes(spectrum / gain, kept, dither, power(beam.transfer(grid)), notes)
+
+    whitening = np.where(kept, spectrum**-0.5, 0)
+    modes = np.empty((len(values), *grid.mode_shape), np.complex64)
+    for rows in chunks(range(len(values)), _CHUNK):
+        modes[rows] = grid.forward(values[rows]) * whitening
+    origins = chosen.origins if pieces is None else _absolute(chosen, pieces)
+    by_map = len(np.unique(origins[:, 0])) >= MIN_GROUPS
+    return StoredSample(
+        grid=grid,
+        beam=beam,
+        spectrum=spectrum / gain * scale**2,
+        kept=kept,
+        notes=notes,
+        modes=modes,
+        groups=origins[:, 0] if by_map else np.arange(len(modes)),
+        fade=pieces and pieces.fade,
+        block=pieces and pieces.block,
+        weights=_weights(maps, grid, modes, pieces, origins),
+    )
+
+
+def _remove_signal(chosen: Selection, beam: Beam, *, survey: bool) -> None:
+    fields, notes = chosen.fields, chosen.notes
+    if cleaning.remove_mean(fields):
+        notes.append("The maps share a pattern. It is not noise, so their mean map was subtracted.")
+    if survey:
+        found = sum(cleaning.mask_sources(field, beam.fwhm) for field in fields)
+        notes.append(
+            f"Masked {found} detected source{'s' * (found != 1)} above "
+            f"{cleaning.DETECTION_SIGMAS} robust sigma."
+        )
+    one_footprint = not chosen.origins[:, 1:].any()
+    if one_footprint and cleaning.mask_apodised(fields):
+        notes.append("The maps fade out towards their edge, so that apodised rim was left out.")
+    if not any(np.isfinite(field).any() for field in fields):
+        raise InputError("no valid area is left once sources and the faded rim are masked")
+    fields -= np.mean(cleaning.sample_values(fields))
+
+
+def _tile(
+    chosen: Selection, beam: Beam, width: float, pixels: int, seed: int
+) -> tuple[Tiles, Floats]:
+    fields, rng = chosen.fields, stream(seed, "tiles")
+    side = min(fields.shape[1:])
+    radius = min(side // 8, int(np.clip(1.5 * beam.fwhm + 2, 6, 12)))
+    margin = min(6, side // 8)
+    taps = prewhitening.fit_taps(fields, radius, rng)
+    for field in fields:
+        field[:] = prewhitening.apply_taps(field, taps)
+    pieces = tiles.cut(fields, width, margin, pixels, rng)
+    if len(pieces.values) < MIN_GROUPS:
+        raise InputError(
+            f"too little data: an error needs {MIN_GROUPS} independent maps or blocks, and there "
+            f"are {len(pieces.values)}. Give more maps, a larger map or a smaller template."
+        )
+    chosen.notes.append(
+        f"Scored only positions at least {radius + margin} px from edges and holes."
+    )
+    return pieces, taps
+
+
+def _tapered(pieces: Tiles) -> Callable[[range], tuple[Floats, float]]:
+    bell = np.outer(*(np.sin(np.pi * (np.arange(n) + 0.5) / n) ** 0.5 for n in pieces.block.shape))
+
+    def read(rows: range) -> tuple[Floats, float]:
+        taper = pieces.fade[rows] * bell
+        return pieces.values[rows] * taper, float(np.square(taper).mean(axis=(1, 2)).sum())
+
+    return read
+
+
+def _periodograms(grid: Grid, count: int, read: Callable[[range], tuple[Floats, float]]) -> Floats:
+    """The mean periodogram of the even maps and of the odd ones. `read` gives maps and a weight."""
+
+    def summed(rows: range) -> tuple[Floats, float]:
+        values, weight = read(rows)
+        return power(grid.forward(values)).sum(axis=0), weight
+
+    halves = []
+    for first in (0, 1):
+        sums, weights = zip(
+            *thread_map(summed, chunks(range(first, count, 2), _CHUNK)), strict=True
+        )
+        halves.append(np.sum(sums, axis=0) / sum(weights))
+    return np.array(halves)
+
+
+def _subtracted_modes(processing: cleaning.Processing, grid: Grid, *, periodic: bool) -> Booleans:
+    # A tile blurs each mode over its neighbours.
+    blur_y, blur_x = (0 if periodic else 1.5 / n for n in grid.shape)
+    rows, columns = grid.kx <= blur_x, np.abs(grid.ky) <= blur_y
+    return (
+        (rows & processing.rows)
+        | (columns & processing.columns)
+        | ((grid.k == 0) & processing.means)
+    )
+
+
+def _resolved_modes(
+    spectrum: Floats, kept: Booleans, dither: float, beam_power: Floats, notes: list[str]
+) -> Booleans:
+    """The modes above rounding error, and inside the band that noise without a floor is given."""
+    resolved = spectrum > 1.5 * dither**2
+    if not (kept & resolved).any():
+        raise InputError("the maps hold nothing but rounding error: their values are too coarse")
+    usable = kept & resolved & (beam_power > BAND_EDGE)
+    density = np.where(usable, beam_power / spectrum, 0)
+    outermost = usable & (beam_power < 10 * beam_power[usable].min())
+    if beam_power[usable].min() < 1e-4 and np.median(density[outermost]) > 0.01 * density.max():
+        notes.append(
+            "The noise shows no white floor, so σ_MF depends on where the band is cut. "
+            f"Kept the modes with B² > {beam_power[usable].min():.0e}."
+        )
+        return usable
+    return resolved
+
+
+def _absolute(chosen: Selection, pieces: Tiles) -> np.ndarray:
+    return np.asarray(chosen.origins[pieces.origins[:, 0]] + pieces.origins * [0, 1, 1])
+
+
+def _weights(
+    maps: MapSet, grid: Grid, modes: Complexes, pieces: Tiles | None, origins: np.ndarray
+) -> Floats | None:
+    shape = (len(modes), *grid.shape)
+    known = np.broadcast_to(np.float32(1), shape) if pieces is None else pieces.fade
+    places = np.unique(origins[:, 1:], axis=0, return_inverse=True)[1].ravel()
+    variance = depth.local_variance(grid.inverse(modes), known, places)
+    given = None
+    if maps.depth is not None:
+        given = np.array([tiles.extract(maps.depth, origin[1:], grid.shape) for origin in origins])
+    return depth.weight_maps(variance, known, given)

@@ -1,0 +1,84 @@
+"""Which of a user's pixels get read. The effort fixes how many, whatever the size of the file."""
+
+import hashlib
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from pyverify.core.errors import InputError
+from pyverify.core.progress import track
+from pyverify.core.seeds import stream
+from pyverify.core.types import Floats, Integers
+from pyverify.noise.maps import MapSet
+
+_PANEL = 2048
+_FLAT = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """Maps, or panels of maps that are too large to hold.
+
+    Attributes:
+        fields: (n, ny, nx), with NaN where there are no data. Later steps edit it in place.
+        origins: The (map, row, column) at which each field starts.
+        notes: What the user should know. Later steps add to it.
+    """
+
+    fields: Floats
+    origins: Integers
+    notes: list[str]
+
+
+def select(maps: MapSet, pixels: int, seed: int) -> Selection:
+    """Up to about `pixels` pixels, in a random order, without blank or repeated maps."""
+    whole = maps.shape[0] * maps.shape[1] <= min(pixels, 4 * _PANEL**2)
+    shape = maps.shape if whole else tuple(n // -(-n // _PANEL) for n in maps.shape)
+    starts = [range(0, n - size + 1, size) for n, size in zip(maps.shape, shape, strict=True)]
+    places = list(itertools.product(*starts))
+    order = stream(seed, "selection").permutation(len(maps) * len(places))
+    room = min(len(order), max(1, pixels // (shape[0] * shape[1])))
+
+    fields, origins, seen, repeats = np.empty((room, *shape)), [], set(), 0
+    for choice in track(order, "Reading maps", room):
+        index, (y, x) = int(choice) // len(places), places[choice % len(places)]
+        field = maps.read(index, slice(y, y + shape[0]), slice(x, x + shape[1]))
+        blank_padding(field)
+        if np.isnan(field).all():
+            continue
+        digest = hashlib.sha256(field.tobytes()).digest()
+        repeats += digest in seen
+        if digest not in seen:
+            seen.add(digest)
+            fields[len(origins)] = field
+            origins.append((index, y, x))
+        if len(origins) == room:
+            break
+    if not origins:
+        raise InputError(f"{maps.name} has no valid area: every pixel is masked, NaN or constant")
+
+    notes = []
+    if repeats:
+        notes.append(f"Left out {repeats} repeated maps.")
+    if room < len(order):
+        share = len(origins) / len(order)
+        notes.append(f"Used a random {share:.0%} of the data; a higher effort uses more.")
+    return Selection(fields[: len(origins)], np.array(origins), notes)
+
+
+def blank_padding(field: Floats) -> None:
+    """Set to NaN every patch of one repeated value, such as zeros around a footprint."""
+    level = field[:, 1:] == field[:, :-1]
+    # In coarsely quantised data, small patches are level by chance.
+    between_steps = level[:, 1:] != level[:, :-1]
+    if not level.any():
+        return
+    side = _FLAT if between_steps.mean() < 0.05 else 2 * _FLAT + 1
+    known = np.nan_to_num(field, nan=np.inf)
+    flat = ndimage.maximum_filter(known, side) == ndimage.minimum_filter(known, side)
+    if flat.any():
+        # Grow over the same value, to take in the ragged rim too.
+        padding = np.isin(field, np.unique(field[flat]))
+        field[ndimage.binary_dilation(flat, np.ones((3, 3), bool), 2 * side, mask=padding)] = np.nan

@@ -1,0 +1,87 @@
+"""A smooth spectrum from periodograms, and the modes that processing has emptied."""
+
+import itertools
+
+import numpy as np
+from scipy import ndimage
+
+from pyverify.core.grid import Grid
+from pyverify.core.types import Booleans, Floats, Integers
+
+_RING_SAMPLES = 300
+_WIDTHS = (0, 1, 2, 4, 8, 32)
+_EMPTIED = 0.1
+
+
+def smooth_spectrum(halves: Floats, count: int, grid: Grid, alive: Booleans) -> Floats:
+    """S(k) from the mean periodograms of two halves of `count` maps.
+
+    It is a radial profile times a smoothed ratio. The smoothing along each axis is the one under
+    which each half best predicts the other, so stripes stay sharp and noise does not.
+    """
+    mean = halves.mean(axis=0)
+    ratios = [half / _radial(half, count // 2, grid, alive) for half in halves]
+
+    def loss(widths: tuple[int, int]) -> float:
+        first, second = (_smooth(ratio, widths, alive)[alive] for ratio in ratios)
+        fits = ratios[1][alive] / first + ratios[0][alive] / second + np.log(first * second)
+        return float(np.sum(fits * grid.multiplicity[alive]))
+
+    widths = min(itertools.product(_WIDTHS, repeat=2), key=loss)
+    profile = _radial(mean, count, grid, alive)
+    samples = count * np.prod([max(1, 2 * np.sqrt(np.pi) * width) for width in widths])
+    # The last factor makes 1/S unbiased.
+    return np.asarray(profile * _smooth(mean / profile, widths, alive) * samples / (samples - 1))
+
+
+def emptied_modes(periodogram: Floats, grid: Grid) -> Booleans:
+    """The modes with far less power than finer scales have: a filter took it, and the source's.
+
+    Where that is more than the DC mode, the filter's flank goes too, up to the spectrum's peak.
+    """
+    rings = np.rint(grid.k * min(grid.shape)).astype(int)
+    present = np.unique(rings)
+    low, middle = np.zeros((2, rings.max() + 1))
+    low[present], middle[present] = np.transpose(
+        [np.quantile(periodogram[rings == ring], [0.1, 0.5]) for ring in present]
+    )
+    # The corners' rings hold too few modes to say anything.
+    low[min(grid.shape) // 2 + 1 :] = 0
+    envelope = np.maximum.accumulate(low[::-1])[::-1]
+    emptied: Booleans = periodogram < _EMPTIED * envelope[rings]
+    if middle[1] < _EMPTIED * envelope[1]:
+        emptied |= rings < np.argmax(middle >= 0.9 * middle[: min(grid.shape) // 2].max())
+    return emptied
+
+
+def _radial(periodogram: Floats, count: int, grid: Grid, alive: Booleans) -> Floats:
+    """A power law between rings, each just wide enough to be well measured."""
+    log_k = np.log(np.maximum(grid.k, 1 / max(grid.shape)))
+    rings = _rings(grid, count, alive)
+    weights = grid.multiplicity[alive]
+    totals = np.bincount(rings, weights)
+    centres = np.bincount(rings, weights * log_k[alive]) / totals
+    profile = np.ones(grid.mode_shape)
+    for _ in range(3):
+        excess = np.bincount(rings, weights * (periodogram / profile)[alive]) / totals
+        profile *= np.exp(np.interp(log_k, centres, np.log(excess)))
+    return profile
+
+
+def _rings(grid: Grid, count: int, alive: Booleans) -> Integers:
+    fine = np.unique(np.rint(2 * grid.k[alive] * min(grid.shape)), return_inverse=True)[1]
+    samples = np.bincount(fine, grid.multiplicity[alive]) * count / 2
+    labels, ring, held = np.empty(len(samples), int), 0, 0.0
+    for index, size in enumerate(samples):
+        labels[index], held = ring, held + size
+        if held >= _RING_SAMPLES:
+            ring, held = ring + 1, 0.0
+    return np.asarray(np.minimum(labels, max(ring - 1, 0))[fine])
+
+
+def _smooth(ratio: Floats, widths: tuple[int, int], alive: Booleans) -> Floats:
+    top, bottom = (
+        ndimage.gaussian_filter(values, widths, mode=("wrap", "mirror"))
+        for values in (np.where(alive, ratio, 0), alive.astype(float))
+    )
+    return np.where(alive, top / np.maximum(bottom, 1e-300), 1)

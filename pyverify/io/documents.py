@@ -1,0 +1,62 @@
+"""TOML files, and messages that say which key of one is wrong."""
+
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from pyverify.core.errors import InputError
+
+MAX_BYTES = 2**24
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """The file's table."""
+    if not path.is_file():
+        raise InputError(f"no such file: {path}", path)
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is past the limit of {MAX_BYTES >> 20} MB for a TOML file", path)
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text, which TOML must be", path) from error
+    except (OSError, tomllib.TOMLDecodeError) as error:
+        raise InputError(f"cannot read {path} as TOML: {error}", path) from error
+
+
+@contextmanager
+def explaining(origin: str, schema: type[BaseModel]) -> Iterator[None]:
+    """Turn a failed validation in this block into an error that names the key."""
+    try:
+        yield
+    except ValidationError as error:
+        problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        raise InputError(f"{origin}: {_explain(problems[0], schema)}") from None
+
+
+def _explain(problem: ErrorDetails, schema: type[BaseModel]) -> str:
+    definitions = schema.model_json_schema(mode="validation")
+    tables = [definitions, *definitions.get("$defs", {}).values()]
+    kinds = {table.get("properties", {}).get("kind", {}).get("const"): table for table in tables}
+    tags = {*kinds, "law", "number"}
+    path = [
+        str(key)
+        for key in problem["loc"]
+        if key not in tags and str(key).replace("-", "_").isidentifier()
+    ]
+    where = ".".join(path)
+    if problem["type"] != "extra_forbidden":
+        message = problem["msg"].removeprefix("Value error, ")
+        return f"{where}: {message}" if where else message
+    key = str(problem["loc"][-1])
+    parent = problem["loc"][-2] if len(problem["loc"]) > 1 else None
+    owners = [t for t in tables if t.get("properties", {}).get("kind", {}).get("const") == parent]
+    known = sorted({name for table in owners or tables for name in table.get("properties", {})})
+    nearest = get_close_matches(key.lower(), known, n=1)
+    hint = f"Did you mean {nearest[0]!r}?" if nearest else f"The keys are: {', '.join(known)}."
+    return f"unknown key {where or key!r}. {hint}"
