@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy import fft
 
-from pyverify.core.types import Complexes, Floats
+from pyverify.core.types import Booleans, Complexes, Floats
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,9 @@ class Grid:
 
     @cached_property
     def kx(self) -> Floats:
-        """Each mode's frequency along x."""
-        return np.broadcast_to(np.fft.rfftfreq(self.shape[1]), self.mode_shape).copy()
+        """Each mode's frequency along x. Nyquist's is exactly 0.5, which `rfftfreq` can miss."""
+        frequencies = np.arange(self.mode_shape[1]) / self.shape[1]
+        return np.broadcast_to(frequencies, self.mode_shape).copy()
 
     @cached_property
     def k(self) -> Floats:
@@ -57,7 +58,7 @@ class Grid:
     @cached_property
     def offsets(self) -> tuple[Floats, Floats]:
         """Each pixel's signed (y, x) distance from pixel (0, 0), on the torus."""
-        y, x = (np.fft.fftfreq(n, 1 / n) for n in self.shape)
+        y, x = (np.rint(np.fft.fftfreq(n, 1 / n)) for n in self.shape)
         return y[:, None], x[None, :]
 
     def forward(self, maps: Floats) -> Complexes:
@@ -68,7 +69,7 @@ class Grid:
         """The maps with these modes."""
         return fft.irfft2(modes, s=self.shape, norm="ortho")
 
-    def total(self, values: Floats) -> Floats:
+    def total(self, values: Floats | Booleans) -> Floats:
         """The sum over the full plane of a quantity that is even in k."""
         return np.asarray((values * self.multiplicity).sum(axis=(-2, -1)))
 
