@@ -36,7 +36,7 @@ class GaussianBeam(Parameters):
         cos, sin = math.cos(math.radians(self.angle)), math.sin(math.radians(self.angle))
         along = self.fwhm * (grid.ky * cos - grid.kx * sin)
         across = (self.fwhm if self.minor is None else self.minor) * (grid.ky * sin + grid.kx * cos)
-        return np.exp(-2 * np.pi**2 * (along**2 + across**2) / FWHM_PER_SIGMA**2).astype(complex)
+        return grid.hermitian(np.exp(-2 * np.pi**2 * (along**2 + across**2) / FWHM_PER_SIGMA**2))
 
 
 class ImageBeam(Parameters):

@@ -69,6 +69,12 @@ class Grid:
         """The maps with these modes."""
         return fft.irfft2(modes, s=self.shape, norm="ortho")
 
+    def hermitian(self, modes: Complexes) -> Complexes:
+        """The nearest modes that a real map has: columns that hold both k and −k must agree."""
+        both, nearest = self.multiplicity[0] == 1, modes.astype(complex)
+        nearest[:, both] = (modes[:, both] + np.roll(modes[::-1, both], 1, axis=0).conj()) / 2
+        return nearest
+
     def total(self, values: Floats | Booleans) -> Floats:
         """The sum over the full plane of a quantity that is even in k."""
         return np.asarray((values * self.multiplicity).sum(axis=(-2, -1)))
