@@ -34,7 +34,10 @@ class LatentTable:
         fixed = (model.background + model.event_spectrum * bool(model.structure)).ravel()
         self.varying = model.kept.ravel() & (mean - fixed > 1e-7 * model.background.ravel())
         modes = np.flatnonzero(self.varying)
-        probes = self.draw(stream(0, "mode classes"), _PROBES)
+        # Nodes are probed whatever their chance, since a rare value may be all that parts two modes.
+        rng = stream(0, "mode classes")
+        axes = [rng.permutation(law.quadrature(law.nodes)[0]) for law in model.laws.values()]
+        probes = np.column_stack([np.resize(axis, _PROBES) for axis in axes])
         keys = np.round(np.log(np.vstack([model.gaussian_spectra(probes, modes), mean[modes]])), 9)
         _, first, classes = np.unique(keys, axis=1, return_index=True, return_inverse=True)
         self._classes, self._modes = classes.ravel(), modes[first]
