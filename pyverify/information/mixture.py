@@ -20,6 +20,7 @@ from pyverify.core.types import Floats
 from pyverify.information.latent_table import LatentTable
 from pyverify.information.matched_filter import MatchedFilter
 from pyverify.information.posterior import SpectralNodes, mean_and_variance
+from pyverify.noise.laws import Discrete
 from pyverify.noise.model import latent_quadrature
 
 _BATCH = 64
@@ -83,6 +84,11 @@ def exact_mixture(
     with serial_blas():
         nodes, sizes, grid_error = _refine(table, bands, outside, tolerance, seed)
         converged = bool(np.all(grid_error <= tolerance))
+        # Maps that confuse two discrete values can be too rare for the scatter to show them, so
+        # the error allows for one more map that loses all that the quietest noise would give.
+        unmet = np.zeros(len(filters))
+        if all(isinstance(law, Discrete) for law in table.model.laws.values()):
+            unmet = (nodes.precisions @ bands + outside).max(axis=0) / well_inferable
         missing, known, spreads = [], [], []
         lost = np.zeros(len(table.counts))
         batches = thread_map(partial(_batch, table, nodes, seed), range(1, _MAX_BATCHES))
@@ -93,6 +99,7 @@ def exact_mixture(
             known.append(batch.known @ bands + outside)
             spreads.append(batch.latent_sd)
             share, error = _ratio(np.vstack(missing), np.vstack(known))
+            error = np.hypot(error, unmet / (len(missing) * _BATCH))
             if len(missing) >= 4 and np.all(error <= tolerance * (1 - share)):
                 break
     errors = well_inferable * np.hypot(error, grid_error if converged else 0)
