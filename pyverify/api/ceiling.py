@@ -1,6 +1,8 @@
 """How much can any estimator gain over the matched filter in this noise?"""
 
 from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
 from typing import Unpack
 
 import numpy as np
@@ -11,6 +13,8 @@ from pyverify.core.effort import Effort
 from pyverify.core.errors import InputError
 from pyverify.information.cells import Options, dense_cell, map_cells, model_cells
 from pyverify.information.result import Ceiling
+from pyverify.io.documents import explaining
+from pyverify.io.results import find_records
 from pyverify.noise.dense import DenseMixture
 from pyverify.noise.maps import MapSet
 
@@ -66,3 +70,12 @@ def ceiling(
         cells=model_cells(resolved, templates, options, maps_only=maps_only),
         **settings,
     )
+
+
+def load_ceilings(path: str | PathLike[str]) -> list[Ceiling]:
+    """The ceilings that are stored in a JSON file, or in a folder of them."""
+    results = []
+    for file, record in find_records(Path(path), "ceiling"):
+        with explaining(str(file), Ceiling):
+            results.append(Ceiling.model_validate(record))
+    return results

@@ -5,6 +5,8 @@ import sys
 import typer
 
 from pyverify import __version__
+from pyverify.cli.battery import battery
+from pyverify.cli.campaign import campaign
 from pyverify.cli.ceiling import ceiling
 from pyverify.cli.models import models
 from pyverify.cli.observe import observe
@@ -19,8 +21,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (ceiling, observe, simulate, models, prove):
+for command in (ceiling, observe, simulate, models, battery, prove):
     app.command()(command)
+app.add_typer(campaign)
 
 
 def _show_version(wanted: bool) -> None:

@@ -28,6 +28,10 @@ class Estimate(Value):
             value=ratio, error=math.hypot(self.error, ratio * other.error) / abs(other.value)
         )
 
+    def by(self, method: str) -> "Bound":
+        """This estimate as one end of a bracket."""
+        return Bound(value=self.value, error=self.error, method=method)
+
     def __str__(self) -> str:
         if self.error <= 1e-6 * abs(self.value):
             return f"{self.value:.5g}"

@@ -111,7 +111,7 @@ class BetaTemplate(RadialTemplate):
 
     def profile(self, radius: Floats) -> Floats:
         """The value at `radius` half-widths."""
-        return (1 + (radius * self.FWHM_PER_CORE / 2) ** 2) ** -1.5
+        return np.asarray((1 + (radius * self.FWHM_PER_CORE / 2) ** 2) ** -1.5)
 
 
 class GaussianTemplate(RadialTemplate):
@@ -119,7 +119,7 @@ class GaussianTemplate(RadialTemplate):
 
     def profile(self, radius: Floats) -> Floats:
         """The value at `radius` half-widths."""
-        return np.exp(-0.5 * (radius * FWHM_PER_SIGMA / 2) ** 2)
+        return np.asarray(np.exp(-0.5 * (radius * FWHM_PER_SIGMA / 2) ** 2))
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,20 @@
 """Ordered work on threads, for functions that release the GIL."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any, TypeVar, cast
 
 from threadpoolctl import threadpool_limits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_PREFIX = "pyverify"
 
 
 def thread_count() -> int:
@@ -24,17 +28,30 @@ def thread_count() -> int:
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Like `map`, on all threads. Only a few results wait at a time, so a stream stays small."""
     workers = thread_count()
-    if workers == 1:
+    if workers == 1 or threading.current_thread().name.startswith(_PREFIX):
         yield from map(function, items)
         return
-    with ThreadPoolExecutor(workers) as pool:
-        pending: deque[Future[Result]] = deque()
+    pool = _pool(workers)
+    pending: deque[Future[Result]] = deque()
+    try:
         for item in items:
             pending.append(pool.submit(function, item))
             if len(pending) > workers + 1:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    finally:
+        wait([future for future in pending if not future.cancel()])
+
+
+@cache
+def _pool(workers: int) -> ThreadPoolExecutor:
+    """One pool for the process: a new thread must first warm its allocator and torch's caches."""
+    return ThreadPoolExecutor(workers, thread_name_prefix=_PREFIX)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
 def serial_blas() -> AbstractContextManager[Any]:

@@ -56,6 +56,9 @@ def exact_dense(
         variance = 1 / (template @ linalg.solve(noise.covariance, template, assume_a="pos"))
         known = variance * np.square(noise.whiteners @ template).sum(axis=1)
         well_inferable = noise.weights @ known
+        # Samples that confuse two components can be too rare for the scatter to show them, so
+        # the error allows for one more that loses all that the quietest component would give.
+        unmet = known.max() if len(known) > 1 else 0.0
         missing = []
         for index in range(_MAX_BATCHES):
             values = noise.draw(stream(seed, "dense mixture", index), _BATCH)
@@ -64,12 +67,19 @@ def exact_dense(
             along -= (weights * along).sum(axis=1, keepdims=True)
             missing.append(variance * (weights * along**2).sum(axis=1))
             if index.bit_count() == 1:
-                lost = Estimate.from_samples(np.concatenate(missing))
+                lost = _mean_loss(np.concatenate(missing), unmet)
                 if lost.error <= tolerance * (well_inferable - lost.value):
                     break
-    lost = Estimate.from_samples(np.concatenate(missing))
+    lost = _mean_loss(np.concatenate(missing), unmet)
     eta = Estimate(value=well_inferable - lost.value, error=lost.error)
-    return DenseCeiling(variance**0.5, eta, well_inferable, 1 / (noise.weights @ (1 / known)))
+    return DenseCeiling(
+        float(variance) ** 0.5, eta, well_inferable, 1 / (noise.weights @ (1 / known))
+    )
+
+
+def _mean_loss(losses: Floats, unmet: float) -> Estimate:
+    mean = Estimate.from_samples(losses)
+    return Estimate(value=mean.value, error=np.hypot(mean.error, unmet / len(losses)))
 
 
 def _conditional_scores(noise: DenseMixture, values: Floats) -> tuple[Floats, Floats]:

@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+from pydantic import Field
+
 from pyverify.core.errors import InputError
 from pyverify.core.estimate import Bound, Estimate
 from pyverify.core.record import Record, Value
@@ -77,7 +79,7 @@ class Cell(Value):
     sigma_peak: float | None = None
     lower: Bound
     upper: Bound | None
-    rungs: dict[str, Estimate] = {}
+    rungs: dict[str, Estimate] = Field(default_factory=dict)
     first_rung: str | None = None
     well_inferable: float | None = None
     complete_data: float | None = None
@@ -92,7 +94,7 @@ class Cell(Value):
     profile: Profile | None = None
     verdict: Verdict
     advice: str
-    notes: list[str] = []
+    notes: list[str] = Field(default_factory=list)
 
     @property
     def exact(self) -> bool:

@@ -30,7 +30,8 @@ def check_destination(path: Path, shape: tuple[int, ...]) -> None:
     free = shutil.disk_usage(path.parent).free
     if stack_bytes(shape) > free:
         raise InputError(
-            f"{path} would take {stack_bytes(shape) / 1e9:,.1f} GB, and only {free / 1e9:,.1f} GB are free"
+            f"{path} would take {stack_bytes(shape) / 1e9:,.1f} GB, "
+            f"and only {free / 1e9:,.1f} GB are free"
         )
 
 

@@ -117,7 +117,7 @@ class Population:
 
 
 def alias_table(values: Floats, weights: Floats) -> Floats:
-    """Walker's table for drawing from `values`: rows of (threshold, value below it, value above)."""
+    """Walker's table for drawing from `values`: rows of (threshold, value below, value above)."""
     table = np.column_stack([weights / weights.mean(), values, values])
     short, tall = (np.flatnonzero(side).tolist() for side in (table[:, 0] < 1, table[:, 0] >= 1))
     while short and tall:

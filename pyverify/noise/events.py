@@ -93,7 +93,7 @@ class Stamps(Events):
         squares = np.full(grid.mode_shape, self.amplitude.moment(2))
         if not self.poisson:
             squares[0, 0] -= self.amplitude.moment(1) ** 2
-        return squares * self.expected(grid) / grid.size
+        return np.asarray(squares * self.expected(grid) / grid.size)
 
     def shape(self, grid: Grid) -> Complexes:
         """The stamp's transform."""

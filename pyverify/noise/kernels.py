@@ -10,7 +10,7 @@ from pyverify.core.types import Complexes, Floats
 
 @kernel
 def gaussian_modes(rng: np.random.Generator, spectrum: Floats, nx: int, out: Complexes) -> None:
-    """Fill `out` with the modes of a real Gaussian map, so that drawing one needs no forward FFT."""
+    """Fill `out` with the modes of a real Gaussian map, which saves a forward FFT."""
     ny, columns = out.shape
     for y in range(ny):
         for x in range(columns):

@@ -13,6 +13,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from pyverify.core.beams import BAND_EDGE, NO_BEAM, Beam, GaussianBeam
+from pyverify.core.errors import InputError
 from pyverify.core.grid import Grid, power
 from pyverify.core.record import Parameters
 from pyverify.core.templates import Source, Template
@@ -184,10 +185,16 @@ class NoiseModel(Parameters):
     @cached_property
     def mean_spectrum(self) -> Floats:
         """The ensemble's S(k), which the matched filter uses."""
-        return self._mean_components + self.white_floor**2 + self.event_spectrum
+        with np.errstate(all="ignore"):
+            spectrum = self._mean_components + self.white_floor**2 + self.event_spectrum
+        if not np.all((spectrum[self.kept] > 0) & (spectrum[self.kept] < 1e300)):
+            raise InputError(
+                f"the spectrum of {self.name} must be positive and finite at every mode"
+            )
+        return spectrum
 
     def gaussian_spectra(self, latents: Floats, modes: Modes = _ALL) -> Floats:
-        """S of all the Gaussian noise at flattened `modes`, with one row for each row of latents."""
+        """S of all the Gaussian noise at flattened `modes`, with a row for each row of latents."""
         total = self.background.ravel()[modes][None]
         columns = iter(latents.T[:, :, None])
         for part in self.spectrum.values():
@@ -196,7 +203,7 @@ class NoiseModel(Parameters):
         return np.broadcast_to(total, (len(latents), total.shape[1]))
 
     def surrogate(self) -> Self:
-        """The Gaussian surrogate: each map is Gaussian, with the covariance that its latent gives."""
+        """The Gaussian surrogate: each map is Gaussian, with its latent's covariance."""
         return self.replace(name=f"{self.name} (Gaussian surrogate)", gaussianised=True)
 
     # Maps

@@ -1,6 +1,8 @@
 """The fields of a model that take a part: a built-in one by its `kind`, or a user's own object."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Union
+import operator
+from functools import reduce
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from pydantic import BaseModel, Discriminator, InstanceOf, SerializeAsAny, Tag
 
@@ -9,6 +11,7 @@ from pyverify.noise.events import Crossings, Events, HotPixels, Stamps
 from pyverify.noise.spectra import Component, Leakage, PowerLaw, Scan, TabulatedSpectrum, White
 
 _OBJECT = "object"
+_INSTANCE, _OWN_FIELDS = cast(Any, InstanceOf)(), cast(Any, SerializeAsAny)()
 
 
 def _kind(value: Any) -> Any:
@@ -16,13 +19,15 @@ def _kind(value: Any) -> Any:
 
 
 def _one_of(base: Any, *built_in: type[BaseModel]) -> Any:
-    choices = [Annotated[part, Tag(part.model_fields["kind"].default)] for part in built_in]
-    choices.append(Annotated[InstanceOf[base], Tag(_OBJECT)])
+    choices: list[Any] = [
+        Annotated[part, Tag(part.model_fields["kind"].default)] for part in built_in
+    ]
+    choices.append(Annotated[base, _INSTANCE, Tag(_OBJECT)])
     kinds = ", ".join(part.model_fields["kind"].default for part in built_in)
     chooser = Discriminator(
         _kind, custom_error_type="kind", custom_error_message=f"`kind` must be one of: {kinds}"
     )
-    return SerializeAsAny[Annotated[Union[*choices], chooser]]
+    return Annotated[reduce(operator.or_, choices), chooser, _OWN_FIELDS]
 
 
 if TYPE_CHECKING:

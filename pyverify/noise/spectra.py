@@ -47,7 +47,7 @@ class Component(Parameters):
 
     @abstractmethod
     def density(self, grid: Grid, modes: Modes, values: dict[str, Any]) -> Floats:
-        """S at those modes. `values` has each field as a number, or as a column with a row a map."""
+        """S at those modes. `values` has each field as a number, or a column with a row a map."""
 
 
 class PowerLaw(Component):
@@ -92,6 +92,13 @@ class Leakage(Component):
     scale_x: NonNegativeFloat = 20.0
     scale_y: NonNegativeFloat = 40.0
     through_beam: bool = False
+
+    @model_validator(mode="after")
+    def _is_a_variance(self) -> Self:
+        law = self.variance
+        if (law.quadrature(law.nodes)[0].min() if isinstance(law, LatentLaw) else law) < 0:
+            raise ValueError("variance must never be negative")
+        return self
 
     def density(self, grid: Grid, modes: Modes, values: dict[str, Any]) -> Floats:
         """S at those modes."""

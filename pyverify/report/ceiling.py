@@ -65,7 +65,8 @@ def _meaning(result: Ceiling, cell: Cell) -> list[str]:
     sentences = []
     if cell.weight_map is not None and moves(cell.weight_map):
         sentences.append(
-            f"The depth is uneven: a weight map alone gains {cell.weight_map}, and η is on top of that."
+            f"The depth is uneven: a weight map alone gains {cell.weight_map}, "
+            "and η is on top of that."
         )
     if cell.verdict != "gain":
         return sentences

@@ -1,5 +1,7 @@
 """The figures on a ceiling's page."""
 
+from typing import Any
+
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -79,7 +81,7 @@ def envelopes(cells: list[Cell]) -> Figure:
 def _finish(axes: Axes) -> None:
     """A grid, and a legend that shows users' names as they are."""
     axes.grid(alpha=0.3)
-    artists = axes.containers or axes.lines
+    artists: list[Any] = [*(axes.containers or axes.lines)]
     handles = axes.legend(artists, [" "] * len(artists), frameon=False)
     for text, artist in zip(handles.get_texts(), artists, strict=True):
         text.set(text=artist.get_label(), parse_math=False)

@@ -18,8 +18,10 @@ def new_figure(width: float = 7.5, height: float = 3.4) -> Figure:
     return Figure(figsize=(width, height), dpi=130, layout="constrained")
 
 
-def write_page(path: Path, summary: Summary, figures: Mapping[str, Figure], record: Record) -> None:
-    """Write the summary, the figures (keyed by caption) and the full record to one file."""
+def write_page(
+    path: Path, summary: Summary, figures: Mapping[str, Figure | bytes], record: Record
+) -> None:
+    """Write the summary, the figures or PNGs (keyed by caption) and the full record to one file."""
     environment = Environment(
         loader=PackageLoader("pyverify.report"), autoescape=True, undefined=StrictUndefined
     )
@@ -32,7 +34,9 @@ def write_page(path: Path, summary: Summary, figures: Mapping[str, Figure], reco
         scratch.write_text(html, encoding="utf-8")
 
 
-def _encoded(figure: Figure) -> str:
+def _encoded(figure: Figure | bytes) -> str:
+    if isinstance(figure, bytes):
+        return base64.b64encode(figure).decode()
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png")
     return base64.b64encode(buffer.getvalue()).decode()

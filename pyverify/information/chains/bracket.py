@@ -53,7 +53,7 @@ def chain_bracket(
     seed: int = 0,
 ) -> list[Bracket]:
     """The bracket for each filter's source. A better control gives smaller errors."""
-    maps, sweeps = effort.pick((12, 96), (32, 640), (48, 3200))
+    maps, sweeps = effort.pick((12, 96), (32, 400), (48, 1200))
     crowding = 128**2 / sampler.grid.size
     maps = round(maps * np.clip(crowding, 0.5, 16))
     slowness = max(1, sampler.coupling.size / _TYPICAL_COUPLING) * max(1, 0.5 / crowding)

@@ -1,4 +1,4 @@
-"""Running the ladder: fit the rungs, choose on the validation maps, measure on the rest."""
+"""Fitting the ladder: the rungs on one part of the maps, and every choice on another."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,17 +7,15 @@ import numpy as np
 import torch
 
 from pyverify.core.effort import Effort
-from pyverify.core.estimate import Bound, Estimate
 from pyverify.core.seeds import stream
 from pyverify.core.templates import COMPACT, Template
 from pyverify.core.types import Complexes, Floats
-from pyverify.information.ladder import scoring
 from pyverify.information.ladder.fields import RUNGS, Fields
 from pyverify.information.ladder.head import Head, fit_head
-from pyverify.information.ladder.moments import MomentMeter, Moments
+from pyverify.information.ladder.moments import MomentMeter
 from pyverify.information.ladder.reweight import resolution_for
 from pyverify.information.ladder.rung import Training, choose_device, reproducible
-from pyverify.information.samples import ModelSample, Sample, Split
+from pyverify.information.samples import Sample, Split
 
 LINEAR, COMBINED = "linear", "combined"
 
@@ -55,24 +53,6 @@ class Fitted:
         return field[0].cpu().numpy()
 
 
-@dataclass(frozen=True)
-class Ascent:
-    """The ladder's result for one template. Every value is a lower bound on η.
-
-    Attributes:
-        best: The rung that was chosen on the validation maps.
-        sigma_mf: Exact for a model, and else measured.
-        weight_map: What a weight map alone gains, where the depth is uneven. The rungs are over it.
-        heavy_tailed: Whether a few maps hold most of the variance behind `best`.
-    """
-
-    rungs: dict[str, Estimate]
-    best: Bound
-    sigma_mf: Estimate
-    weight_map: Estimate | None
-    heavy_tailed: bool
-
-
 def fit_ladder(
     sample: Sample,
     templates: Sequence[Template],
@@ -100,7 +80,7 @@ def fit_ladder(
                 rung.fit(training)
             moments = fields.measure(training, meter, split.validate, "Validating")
             linear = 1 + (example.weights is not None)
-            columns = {LINEAR: []} | fields.columns(linear)
+            columns = {LINEAR: [], **fields.columns(linear)}
             if len(rungs) > 1:
                 columns[COMBINED] = list(range(linear, moments.response.shape[-1]))
             heads = [
@@ -111,56 +91,6 @@ def fit_ladder(
     return fitted
 
 
-def measure_ladder(fitted: Sequence[Fitted], templates: Sequence[Template]) -> list[Ascent]:
-    """Each template's rungs, on the evaluation maps."""
-    with reproducible():
-        moments = [
-            fold.fields.measure(
-                fold.training, fold.meter, fold.training.split.evaluate, "Measuring"
-            )
-            for fold in fitted
-        ]
-        return [
-            _ascent(fitted, [x.source(index) for x in moments], index, template)
-            for index, template in enumerate(templates)
-        ]
-
-
-def _ascent(
-    fitted: Sequence[Fitted], moments: list[Moments], index: int, template: Template
-) -> Ascent:
-    sample, linear = fitted[0].training.sample, fitted[0].linear
-    exact = isinstance(sample, ModelSample)
-
-    def score(names: Sequence[str], base: int = linear) -> scoring.Score:
-        if base == linear and set(names) == {LINEAR}:
-            return scoring.Score(Estimate(value=1))
-        heads = [
-            fold.heads[index][name].coefficients for fold, name in zip(fitted, names, strict=True)
-        ]
-        if exact:
-            return scoring.against_exact_filter(moments[0], heads[0])
-        return scoring.against_fitted_filter(list(zip(moments, heads, strict=True)), linear, base)
-
-    chosen = [fold.choice(index) for fold in fitted]
-    best = score(chosen)
-    if best.estimate.value < 1:
-        chosen, best = [LINEAR], scoring.Score(Estimate(value=1))
-    method = " and ".join(name for name in dict.fromkeys(chosen) if name != LINEAR) or LINEAR
-
-    level = scoring.Score(Estimate(value=1)) if exact else scoring.fitted_filter(moments)
-    sigma = sample.matched_filter(template).sigma / level.estimate.value**0.5
-    return Ascent(
-        rungs={name: score([name] * len(fitted)).estimate for name in fitted[0].heads[index]},
-        best=Bound(**dict(best.estimate), method=f"{method} rung"),
-        sigma_mf=Estimate(
-            value=sigma, error=sigma * level.estimate.error / level.estimate.value / 2
-        ),
-        weight_map=score([LINEAR] * len(fitted), base=1).estimate if linear > 1 else None,
-        heavy_tailed=best.heavy_tailed or level.heavy_tailed,
-    )
-
-
 def _emphasis(sample: Sample, bands: Floats) -> Floats:
     """Half on a point source's band, and half on the templates' bands, flattened.
 
@@ -168,4 +98,4 @@ def _emphasis(sample: Sample, bands: Floats) -> Floats:
     """
     flattened = np.sqrt(bands * sample.grid.multiplicity)
     flattened /= flattened.sum(axis=(1, 2), keepdims=True)
-    return np.asarray(sample.matched_filter(COMPACT).band + flattened.mean(axis=0)) / 2
+    return np.asarray((sample.matched_filter(COMPACT).band + flattened.mean(axis=0)) / 2)

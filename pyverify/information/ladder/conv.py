@@ -17,7 +17,7 @@ _CHANNELS = 16
 _DILATIONS = (2, 1, 3)
 _REACH = 1 + sum(_DILATIONS)
 _SHARD_PIXELS = 2**14
-_MAX_EPOCHS = 150
+_MAX_EPOCHS = 50
 
 
 class Conv(Rung):
@@ -55,7 +55,7 @@ class Conv(Rung):
         initialise(self, training.seed)
         self.write.weight.data *= 0.1
         maps, emphasis = training.split.fit, training.tensor(training.emphasis)
-        size = max(1, _SHARD_PIXELS // self.grid.size)
+        size = int(np.clip(_SHARD_PIXELS // self.grid.size, 1, max(1, len(maps) // 4)))
 
         def loss(batch: Batch, probes: Tensor) -> Tensor:
             value, tangent = differentiate(self, training.tensor(batch.modes), probes, 0.02)
@@ -75,7 +75,7 @@ class Conv(Rung):
             return float(loss(batch, training.probes("conv check", indices[0], len(indices))))
 
         held = training.first(training.split.validate, training.effort.pick(2**19, 2**21, 2**22))
-        work = training.share * training.effort.pick(400, 3600, 12000) * _SHARD_PIXELS
+        work = training.share * training.effort.pick(250, 2000, 8000) * _SHARD_PIXELS
         steps = min(work / (size * self.grid.size), _MAX_EPOCHS * len(maps) / (SHARDS * size))
         descend(
             self,

@@ -46,7 +46,8 @@ def descend(
         batches = range(SHARDS * step, SHARDS * (step + 1))
         shards = thread_map(partial(_clipped_gradient, loss, parameters), batches)
         for weights, parts in zip(parameters, zip(*shards, strict=True), strict=True):
-            weights.grad = sum(parts[1:], parts[0])
+            # Fused Adam reads raw memory, so the gradient must have the weights' layout.
+            weights.grad = torch.empty_like(weights).copy_(sum(parts[1:], parts[0]))
         done = step / steps
         optimiser.param_groups[0]["lr"] = rate * min(20 * done + 0.02, 1) * (1 - done)
         optimiser.step()
@@ -63,5 +64,7 @@ def _clipped_gradient(
 ) -> list[Tensor]:
     with torch.enable_grad():
         gradient = torch.autograd.grad(loss(batch), parameters)
-    norm = torch.cat([part.flatten() for part in gradient]).norm().clamp(min=1)
-    return [(part / norm).nan_to_num() for part in gradient]
+    norm = float(nn.utils.get_total_norm(gradient))
+    if not math.isfinite(norm):
+        return [torch.zeros_like(part) for part in gradient]
+    return [part / norm for part in gradient] if norm > 1 else list(gradient)

@@ -53,6 +53,12 @@ class Fields(nn.Module):
             self.rungs.append(rung)
             self.add_module(name, rung)
 
+    def only(self, name: str) -> "Fields":
+        """Just that rung, sharing its fitted state."""
+        fields = Fields(self.grid, (), self.resolution)
+        fields.names, fields.rungs = (name,), [self.rungs[self.names.index(name)]]
+        return fields
+
     def columns(self, first: int) -> dict[str, list[int]]:
         """The positions of each rung's fields, after `first` linear ones."""
         ends = first + np.cumsum([rung.width for rung in self.rungs])
@@ -98,5 +104,6 @@ class Fields(nn.Module):
             parts = [one_probe(batch, indices, repeat) for repeat in range(repeats if tiled else 1)]
             return Moments.joined(parts).grouped(np.tile(np.arange(len(indices)), len(parts)))
 
-        moments = Moments.joined(list(training.over(maps, measure, label)))
+        pixels = min((rung.batch_pixels for rung in self.rungs), default=Rung.batch_pixels)
+        moments = Moments.joined(list(training.over(maps, measure, label, pixels)))
         return moments.grouped(training.sample.group(maps))

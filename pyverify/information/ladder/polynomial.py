@@ -66,7 +66,7 @@ class Polynomial(Rung):
         """The map, a constant that takes out the products' mean, and the products."""
         smooth = self.to_maps(modes[:, None] * self.filters)
         factors = (_SATURATION * torch.tanh(smooth / _SATURATION)).unbind(1)
-        products = {(scale,): factor for scale, factor in enumerate(factors)}
+        products: dict[tuple[int, ...], Tensor] = {(i,): x for i, x in enumerate(factors)}
         for term in self._terms:
             products[term] = products[term[:-1]] * factors[term[-1]]
         fields = [torch.ones_like(factors[0]), *(products[term] for term in self._terms)]

@@ -17,9 +17,9 @@ from pyverify.information.ladder.moments import band_index
 from pyverify.information.ladder.rung import Rung, Training
 from pyverify.information.samples import Batch
 
-_GROUPS = 4
-_HIDDEN = 96
-_SHARD_MAPS = 64
+_GROUPS = 8
+_HIDDEN = 64
+_SHARD_MAPS = 96
 _MAX_EPOCHS = 30
 _TINY = 1e-12
 
@@ -29,6 +29,7 @@ class Reweight(Rung):
 
     name = "reweight"
     width = 2
+    batch_pixels = 2**17
     cells: Tensor
     bands: Tensor
     multiplicity: Tensor
@@ -58,17 +59,17 @@ class Reweight(Rung):
         by_band = 1 / self._mean_power(modes, self.bands, int(self.bands.max()) + 1)
         by_cell = self._log_gains(self._cell_power(modes)).exp()
         gains = torch.stack([by_band[:, self.bands], by_cell[:, self.cells]], dim=1)
-        return modes[:, None] * gains.unflatten(2, self.grid.mode_shape)
+        return modes[:, None] * gains.view(len(modes), self.width, *self.grid.mode_shape)
 
     def fit(self, training: Training) -> None:
-        """Maximise Whittle's likelihood. No gain sees its own cell, so that is the bound's optimum."""
+        """Maximise Whittle's likelihood. No gain sees its own cell, so the bound peaks there."""
 
         def powers(maps: Integers, label: str | None = None) -> Tensor:
             def measure(batch: Batch, _: Integers) -> Tensor:
                 return self._cell_power(training.tensor(batch.modes))
 
             table, done = self.centre.new_empty(len(maps), len(self.centre)), 0
-            for part in training.over(maps, measure, label):
+            for part in training.over(maps, measure, label, 2 * self.batch_pixels):
                 table[done : done + len(part)] = part
                 done += len(part)
             return table
@@ -82,7 +83,7 @@ class Reweight(Rung):
         )
         rng = stream(training.seed, "reweight weights")
         initialise(self, training.seed)
-        self.centre.copy_(fit[:4096].log().mean(dim=0))
+        self.centre.copy_(_compress(fit[:4096]).mean(dim=0))
         self.read.data.copy_(training.tensor(rng.normal(0, 0.1, self.read.shape)))
         self.offset.data.copy_(-fit.mean(dim=0).log())
 
@@ -96,20 +97,20 @@ class Reweight(Rung):
             )
             return loss(fit[rows])
 
-        work = training.share * training.effort.pick(500, 4000, 12000)
+        work = training.share * training.effort.pick(500, 3000, 10000)
         steps = min(work, max(100, _MAX_EPOCHS * len(fit) / (SHARDS * _SHARD_MAPS)))
         label = "Training the reweight rung"
         descend(self, fit_loss, lambda: float(loss(held)), steps=int(steps), rate=0.01, label=label)
 
     def _log_gains(self, power: Tensor) -> Tensor:
         """Each group of cells is predicted from the other groups."""
-        inputs = (power.log() - self.centre).unflatten(1, (_GROUPS, -1)).transpose(0, 1)
+        inputs = (_compress(power) - self.centre).unflatten(1, (_GROUPS, -1)).transpose(0, 1)
         parts = inputs @ self.read / len(self.centre) ** 0.5
         hidden = parts.sum(dim=0) - parts
         for layer in self.layers:
             hidden = hidden + functional.silu(layer(hidden))
         outputs = (hidden @ self.write).transpose(0, 1).flatten(1) / _HIDDEN**0.5
-        return (outputs + self.offset).clamp(-30, 30)
+        return torch.clamp(outputs + self.offset, -30, 30)
 
     def _cell_power(self, modes: Tensor) -> Tensor:
         return self._mean_power(modes, self.cells, len(self.centre))
@@ -120,6 +121,11 @@ class Reweight(Rung):
         totals = power.new_zeros(len(power), count).index_add_(1, labels, power)
         sizes = power.new_zeros(count).index_add_(0, labels, self.multiplicity)
         return torch.where(totals > 0, totals / sizes.clamp(min=1) + _TINY, 1)
+
+
+def _compress(power: Tensor) -> Tensor:
+    """Nearly a logarithm, but without the long tail that a single mode's power has towards 0."""
+    return 4 * power.sqrt().sqrt()
 
 
 def resolution_for(maps: int, *, tiled: bool) -> float:

@@ -21,7 +21,7 @@ from pyverify.information.samples import Batch, Sample, Split
 
 Result = TypeVar("Result")
 
-BATCH_PIXELS = 2**15
+_BATCH_PIXELS = 2**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,10 +51,14 @@ class Training:
         return indices[: max(1, round(pixels / self.sample.grid.size))]
 
     def over(
-        self, indices: Integers, work: Callable[[Batch, Integers], Result], label: str | None = None
+        self,
+        indices: Integers,
+        work: Callable[[Batch, Integers], Result],
+        label: str | None = None,
+        pixels: int = _BATCH_PIXELS,
     ) -> Iterator[Result]:
         """`work(batch, its indices)` for the maps, in fixed batches, on all threads."""
-        size = max(1, BATCH_PIXELS // self.sample.grid.size)
+        size = max(1, pixels // self.sample.grid.size)
         pieces = np.split(indices, range(size, len(indices), size))
 
         def run(piece: Integers) -> Result:
@@ -65,10 +69,11 @@ class Training:
         return iter(track(results, label, len(pieces))) if label else results
 
     def probes(self, purpose: str, index: int, count: int) -> Tensor:
-        """White fields ε on the kept modes. Each |ε̃| is 1, so a linear filter has no probe noise."""
+        """White fields ε on the kept modes. Each |ε̃| is 1, so a filter has no probe noise."""
         grid, rng = self.sample.grid, stream(self.seed, f"probe {purpose}", index)
         white = to_modes(self.tensor(rng.standard_normal((count, *grid.shape), np.float32)))
-        return white.sgn() * self.tensor(self.sample.kept)
+        scale = self.tensor(self.sample.kept) / torch.hypot(white.real, white.imag).clamp(min=1e-30)
+        return torch.complex(white.real * scale, white.imag * scale)
 
 
 class Rung(nn.Module):
@@ -76,6 +81,7 @@ class Rung(nn.Module):
 
     name: ClassVar[str]
     width: ClassVar[int] = 1
+    batch_pixels: ClassVar[int] = _BATCH_PIXELS
 
     def __init__(self, grid: Grid) -> None:
         super().__init__()

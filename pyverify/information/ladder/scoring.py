@@ -1,5 +1,6 @@
 """A test function's value on the evaluation maps, with an error from resampling them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -20,15 +21,30 @@ class Score:
     heavy_tailed: bool = False
 
 
-def against_exact_filter(moments: Moments, coefficients: Floats) -> Score:
+@dataclass(frozen=True, eq=False)
+class Anchor:
+    """A control variate: its value on each evaluation map, and its mean from other maps."""
+
+    values: Floats
+    mean: Estimate
+
+
+def against_exact_filter(
+    moments: Moments, coefficients: Floats, anchor: Anchor | None = None
+) -> Score:
     """The rung, where the maps were whitened by their true spectrum.
 
     The matched filter's squared output has a known mean of 1, so it serves as a control variate.
     """
-    values, control = moments.values(coefficients), moments.gram[..., 0, 0].sum(axis=1) - 1
-    covariance = np.cov(values, control)
-    values = values - covariance[0, 1] / covariance[1, 1] * control
-    return Score(Estimate.from_samples(values), is_heavy_tailed(values))
+    anchors = [Anchor(moments.gram[..., 0, 0].sum(axis=1), Estimate(value=1))]
+    anchors += [anchor] if anchor else []
+    controls = np.column_stack([known.values - known.mean.value for known in anchors])
+    values = moments.values(coefficients)
+    slopes = np.linalg.lstsq(controls - controls.mean(axis=0), values - values.mean())[0]
+    rest = Estimate.from_samples(values - controls @ slopes)
+    error = math.hypot(rest.error, *(slopes * [known.mean.error for known in anchors]))
+    heavy = is_heavy_tailed(values - controls @ slopes) and rest.error > error / 2
+    return Score(Estimate(value=rest.value, error=error), heavy)
 
 
 def against_fitted_filter(folds: Sequence[tuple[Moments, Floats]], linear: int, base: int) -> Score:
@@ -57,7 +73,7 @@ def is_heavy_tailed(values: Floats) -> bool:
 
 
 def _values(moments: Moments, coefficients: Floats, linear: int) -> Floats:
-    """The summed rung with its linear part refitted: on all maps, and then without each in turn."""
+    """The summed rung with its linear part refitted: on all maps, then without each in turn."""
     gram = moments.gram[..., :linear, :linear]
     gap = moments.response[..., :linear] - np.einsum(
         "nbij,bj->nbi", moments.gram[:, :, :linear], coefficients
@@ -70,7 +86,7 @@ def _values(moments: Moments, coefficients: Floats, linear: int) -> Floats:
 
 
 def _jackknife(tops: Sequence[Floats], bottoms: Sequence[Floats]) -> Score:
-    """The ratio of sums over folds. Each array has a fold's total, then its leave-one-out totals."""
+    """The ratio of sums over folds. Each array is a fold's total, then its leave-one-outs."""
     top, bottom = sum(x[0] for x in tops), sum(x[0] for x in bottoms)
     ratios = np.concatenate(
         [(top - t[0] + t[1:]) / (bottom - b[0] + b[1:]) for t, b in zip(tops, bottoms, strict=True)]

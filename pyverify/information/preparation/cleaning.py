@@ -36,10 +36,8 @@ def quantum(fields: Floats) -> float:
     """The step to which the values were rounded: a lattice's, or the floating-point format's."""
     values = sample_values(fields)
     levels = np.unique(values)
-    if 1 < levels.size < 0.7 * values.size:
-        step = float(np.quantile(np.diff(levels), 0.25))
-    else:
-        step = 0.0
+    on_a_lattice = 1 < levels.size < 0.7 * values.size
+    step = float(np.quantile(np.diff(levels), 0.25)) if on_a_lattice else 0.0
     largest = max(abs(np.nanmax(fields)), abs(np.nanmin(fields)))
     single = largest < 1e38 and np.array_equal(values, values.astype(np.float32))
     return max(step, float(np.spacing(np.float32(largest))) if single else 1e-14 * largest)
@@ -53,21 +51,24 @@ def dither(fields: Floats, rms: float, seed: int) -> None:
 
 def find_processing(fields: Floats, step: float) -> Processing:
     """Recognise a subtracted mean or median, to within the rounding `step`."""
-    some = fields[: max(2, _SAMPLE // fields[0].size)]
-    masked = np.ma.masked_invalid(some)
 
-    def level(values: np.ma.MaskedArray, axis: int) -> bool:
-        scatter = np.ma.median(np.ma.std(values, axis=axis)) / np.sqrt(values.shape[axis])
-        for centres in (np.ma.median(values, axis=axis), values.mean(axis=axis)):
-            offsets = np.abs(centres - np.ma.median(centres))
-            if np.ma.median(offsets) <= 0.01 * scatter and step < scatter:
-                return True
-        return False
+    def level(lines: Floats) -> bool:
+        """Whether the rows of `lines` have one mean, or one median, far beyond chance."""
+        lines = lines[np.isfinite(lines).sum(axis=1) >= 8]
+        if len(lines) < 8:
+            return False
+        # Neighbours' differences measure the white part, which is the least that a mean scatters.
+        scatter = np.sqrt(np.nanmean(np.diff(lines) ** 2) / 2 / lines.shape[1])
+        centres = (np.nanmedian(lines, axis=1), np.nanmean(lines, axis=1))
+        offsets = min(np.median(np.abs(centre - np.median(centre))) for centre in centres)
+        return bool(10 * step < scatter and offsets <= 0.01 * scatter + step)
 
-    means = len(fields) > 8 and level(
-        np.ma.masked_invalid(fields[:16]).reshape(-1, fields[0].size), 1
+    some, (ny, nx) = fields[: max(1, _SAMPLE // fields[0].size)], fields.shape[1:]
+    return Processing(
+        means=len(fields) >= 8 and level(fields[:16].reshape(-1, ny * nx)),
+        rows=level(some.reshape(-1, nx)),
+        columns=level(some.transpose(0, 2, 1).reshape(-1, ny)),
     )
-    return Processing(means, rows=level(masked, 2), columns=level(masked, 1))
 
 
 def remove_mean(fields: Floats) -> bool:
@@ -87,7 +88,7 @@ def remove_mean(fields: Floats) -> bool:
 
 
 def mask_sources(field: Floats, fwhm: float) -> int:
-    """Blank objects over `DETECTION_SIGMAS` robust sigma in the beam-smoothed map, and count them."""
+    """Blank and count the objects over `DETECTION_SIGMAS` in the beam-smoothed map."""
     known = np.isfinite(field)
     centred = np.where(known, field - np.median(sample_values(field)), 0)
     smooth = ndimage.gaussian_filter(centred.astype(np.float32), fwhm / FWHM_PER_SIGMA)

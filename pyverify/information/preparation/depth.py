@@ -41,7 +41,7 @@ def weight_maps(variance: Floats, known: Floats, depth: Floats | None) -> Floats
     used = known.reshape(-1)[::stride] == 1
 
     def logarithms(values: Floats) -> Floats:
-        return np.log(values.reshape(-1)[::stride][used].astype(float))
+        return np.asarray(np.log(values.reshape(-1)[::stride][used]), float)
 
     if depth is not None:
         depth = np.where(known > 0, depth, np.nanmedian(depth.reshape(-1)[::stride]))
@@ -51,4 +51,4 @@ def weight_maps(variance: Floats, known: Floats, depth: Floats | None) -> Floats
     if logarithms(variance).var() < _UNEVEN:
         return None
     typical = np.exp(np.median(logarithms(variance)))
-    return np.clip(typical / variance, 1e-4, 1e4).astype(np.float32)
+    return np.asarray(np.clip(typical / variance, 1e-4, 1e4), np.float32)

@@ -88,8 +88,8 @@ def prepare(
         notes=notes,
         modes=modes,
         groups=origins[:, 0] if by_map else np.arange(len(modes)),
-        fade=pieces and pieces.fade,
-        block=pieces and pieces.block,
+        fade=None if pieces is None else pieces.fade,
+        block=None if pieces is None else pieces.block,
         weights=_weights(maps, grid, modes, pieces, origins),
     )
 
@@ -186,8 +186,8 @@ def _resolved_modes(
             "The noise shows no white floor, so σ_MF depends on where the band is cut. "
             f"Kept the modes with B² > {beam_power[usable].min():.0e}."
         )
-        return usable
-    return resolved
+        return np.asarray(usable)
+    return np.asarray(resolved)
 
 
 def _absolute(chosen: Selection, pieces: Tiles) -> np.ndarray:

@@ -83,4 +83,4 @@ def _minimise(gram: Floats, basis: Floats, weights: Floats) -> Floats:
         while length > 1e-9 and loss(h - length * step) > before - length * (gradient @ step) / 4:
             length /= 2
         h = h - length * step
-    return h
+    return np.asarray(h)

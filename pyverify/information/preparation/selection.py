@@ -41,7 +41,8 @@ def select(maps: MapSet, pixels: int, seed: int) -> Selection:
     order = stream(seed, "selection").permutation(len(maps) * len(places))
     room = min(len(order), max(1, pixels // (shape[0] * shape[1])))
 
-    fields, origins, seen, repeats = np.empty((room, *shape)), [], set(), 0
+    origins: list[tuple[int, int, int]] = []
+    fields, seen, repeats = np.empty((room, *shape)), set(), 0
     for choice in track(order, "Reading maps", room):
         index, (y, x) = int(choice) // len(places), places[choice % len(places)]
         field = maps.read(index, slice(y, y + shape[0]), slice(x, x + shape[1]))
@@ -71,11 +72,11 @@ def select(maps: MapSet, pixels: int, seed: int) -> Selection:
 def blank_padding(field: Floats) -> None:
     """Set to NaN every patch of one repeated value, such as zeros around a footprint."""
     level = field[:, 1:] == field[:, :-1]
-    # In coarsely quantised data, small patches are level by chance.
-    between_steps = level[:, 1:] != level[:, :-1]
     if not level.any():
         return
-    side = _FLAT if between_steps.mean() < 0.05 else 2 * _FLAT + 1
+    # In coarsely quantised data, small patches are level by chance.
+    by_chance = np.mean(level[:, 1:] != level[:, :-1]) > 0.05
+    side = 2 * _FLAT + 1 if by_chance else _FLAT
     known = np.nan_to_num(field, nan=np.inf)
     flat = ndimage.maximum_filter(known, side) == ndimage.minimum_filter(known, side)
     if flat.any():

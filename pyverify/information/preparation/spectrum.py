@@ -1,6 +1,7 @@
 """A smooth spectrum from periodograms, and the modes that processing has emptied."""
 
 import itertools
+import math
 
 import numpy as np
 from scipy import ndimage
@@ -22,16 +23,18 @@ def smooth_spectrum(halves: Floats, count: int, grid: Grid, alive: Booleans) -> 
     mean = halves.mean(axis=0)
     ratios = [half / _radial(half, count // 2, grid, alive) for half in halves]
 
-    def loss(widths: tuple[int, int]) -> float:
+    def loss(widths: tuple[int, ...]) -> float:
         first, second = (_smooth(ratio, widths, alive)[alive] for ratio in ratios)
         fits = ratios[1][alive] / first + ratios[0][alive] / second + np.log(first * second)
         return float(np.sum(fits * grid.multiplicity[alive]))
 
     widths = min(itertools.product(_WIDTHS, repeat=2), key=loss)
     profile = _radial(mean, count, grid, alive)
-    samples = count * np.prod([max(1, 2 * np.sqrt(np.pi) * width) for width in widths])
+    samples = count * math.prod(max(1, 2 * math.sqrt(math.pi) * width) for width in widths)
     # The last factor makes 1/S unbiased.
-    return np.asarray(profile * _smooth(mean / profile, widths, alive) * samples / (samples - 1))
+    return np.asarray(
+        np.multiply(profile, _smooth(mean / profile, widths, alive)) * samples / (samples - 1)
+    )
 
 
 def emptied_modes(periodogram: Floats, grid: Grid) -> Booleans:
@@ -79,7 +82,7 @@ def _rings(grid: Grid, count: int, alive: Booleans) -> Integers:
     return np.asarray(np.minimum(labels, max(ring - 1, 0))[fine])
 
 
-def _smooth(ratio: Floats, widths: tuple[int, int], alive: Booleans) -> Floats:
+def _smooth(ratio: Floats, widths: tuple[int, ...], alive: Booleans) -> Floats:
     top, bottom = (
         ndimage.gaussian_filter(values, widths, mode=("wrap", "mirror"))
         for values in (np.where(alive, ratio, 0), alive.astype(float))

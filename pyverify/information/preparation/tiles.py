@@ -1,4 +1,4 @@
-"""Cutting maps into tiles. Each scores one block, which no other tile scores, and sees around it."""
+"""Cutting maps into tiles. Each scores one block, which no other scores, and sees around it."""
 
 from dataclasses import dataclass
 

@@ -1,0 +1,68 @@
+"""The posterior chains against enumeration, and against an exact ceiling."""
+
+import itertools
+
+import numpy as np
+import pytest
+from scipy import special
+
+import pyverify
+from pyverify.core.beams import GaussianBeam
+from pyverify.core.effort import Effort
+from pyverify.core.grid import Grid, power
+from pyverify.core.templates import COMPACT
+from pyverify.information.chains.bracket import MATCHED_FILTER, chain_bracket
+from pyverify.information.chains.sampler import SourceSampler
+from pyverify.information.matched_filter import MatchedFilter
+
+
+@pytest.mark.parametrize(
+    ("shape", "levels", "strength"), [((2, 3), 6, 1.5), ((3, 3), 4, 4.0), ((1, 4), 16, 0.8)]
+)
+def test_the_mean_score_of_a_tiny_map_matches_enumeration(shape, levels, strength):
+    grid, rng = Grid(shape), np.random.default_rng(0)
+    prior = 1 / (1 + np.arange(levels)) ** 1.5
+    response = strength * GaussianBeam(fwhm=1.2).transfer(grid)
+    sampler = SourceSampler(grid, prior, response, 1 / (1 + np.exp(-9 * grid.k)))
+    truth = rng.integers(levels, size=shape)
+    modes = sampler.observe(truth, rng)
+
+    states = np.array(list(itertools.product(range(levels), repeat=grid.size)))
+    residuals = modes - response * grid.forward(states.reshape(-1, *shape).astype(float))
+    log_weights = (
+        np.log(prior)[states].sum(1) - grid.total(power(residuals) * sampler.precision) / 2
+    )
+    exact = grid.inverse(
+        np.tensordot(special.softmax(log_weights), residuals, 1) * sampler.precision
+    )
+
+    runs = grid.inverse(np.array([sampler.score(modes, truth, rng, 4000, 100) for _ in range(16)]))
+    error = runs.std(axis=0, ddof=1) / 4
+    assert np.all(np.abs(runs.mean(axis=0) - exact) < 5 * error)
+    assert error.max() < 0.03 * np.abs(exact).max()
+
+
+def test_the_bracket_closes_on_solvable_confusion():
+    noise = pyverify.model("confusion-beam")
+    matched = MatchedFilter.for_model(noise, COMPACT)
+    (bracket,) = chain_bracket(
+        SourceSampler.for_model(noise), [matched], [MATCHED_FILTER], effort=Effort.QUICK
+    )
+    assert 3.5688 - 3 * bracket.upper.error < bracket.upper.value < 1.05 * 3.5688
+    assert 0.9 * 3.5688 < bracket.lower.value < 3.5688 + 3 * bracket.lower.error
+
+
+def test_any_counts_on_a_red_background_are_bracketed():
+    counts = {"kind": "table", "flux": [0.5, 2, 8], "dn_ds": [3e4, 2e3, 1e2]}
+    noise = pyverify.model("red-white", shape=(32, 32), floor=0.3, counts=counts)
+    cell = pyverify.ceiling(noise, "compact", effort="quick", rungs=["quadratic"])
+    assert 1.1 < cell.lower.value < cell.upper.value + 3 * cell.upper.error
+    assert cell.upper.value < cell.complete_data
+
+
+def test_only_sources_on_one_background_have_a_sampler():
+    assert SourceSampler.for_model(pyverify.model("glitches")) is None
+    assert (
+        SourceSampler.for_model(pyverify.model("tilt", counts=pyverify.model("confusion").counts))
+        is None
+    )

@@ -1,0 +1,123 @@
+"""Gaussian noise has no advantage, however it was cut, processed or stored."""
+
+import numpy as np
+import pytest
+
+import pyverify
+from tests.fields import frequencies, gaussian_maps, red_spectrum, survey_map
+
+CHEAP = ["reweight", "pointwise", "quadratic"]
+SHAPE = (48, 48)
+
+
+def measure(maps, rungs=CHEAP, beam="3px", **options):
+    return pyverify.ceiling(maps, beam=beam, effort="quick", rungs=rungs, **options).cells
+
+
+def assert_nothing_found(cells):
+    for cell in cells:
+        assert cell.verdict == "nothing found", (cell.template, cell.lower)
+        assert cell.lower.value < 1.02
+        assert cell.upper is None
+        for name, rung in cell.rungs.items():
+            assert rung.value < 1.002 + 3 * rung.error, (cell.template, name, rung)
+
+
+def stack(count=96, **spectrum):
+    return gaussian_maps(red_spectrum(SHAPE, **spectrum), count)
+
+
+def high_pass(maps, transfer):
+    return np.fft.ifft2(np.fft.fft2(maps) * transfer(frequencies(maps.shape[-2:]))).real
+
+
+def apodise(maps, width):
+    edges = [np.minimum(np.arange(n), np.arange(n)[::-1]) + 0.5 for n in maps.shape[-2:]]
+    return maps * np.outer(*(np.sin(np.pi / 2 * np.minimum(d / width, 1)) ** 2 for d in edges))
+
+
+def ragged(field):
+    y, x = np.indices(field.shape) - len(field) // 2
+    outside = np.hypot(y, x) > len(field) * (0.45 + 0.04 * np.sin(9 * np.arctan2(y, x)))
+    return np.where(outside, 0, field + 5)
+
+
+STACKS = {
+    "mean subtracted": lambda: (m := stack()) - m.mean(axis=(1, 2), keepdims=True),
+    "sharp high-pass": lambda: high_pass(stack(), lambda k: k > 0.06),
+    "smooth high-pass": lambda: high_pass(stack(), lambda k: 1 - np.exp(-((k / 0.08) ** 4))),
+    "row medians": lambda: (m := stack()) - np.median(m, axis=2, keepdims=True),
+    "row medians of white noise": lambda: (
+        (m := gaussian_maps(np.ones((49, 49)), 96)) - np.median(m, axis=2, keepdims=True)
+    ),
+    "floorless float32": lambda: stack(fwhm=5, floor=0).astype(np.float32),
+    "16 bits": lambda: np.round((m := stack(fwhm=5, floor=0)) / np.abs(m).max() * 32000).astype(
+        np.int16
+    ),
+    "coarse integers": lambda: np.round(2 * gaussian_maps(np.ones(SHAPE), 96)).astype(int),
+    "a shared sky": lambda: stack() + 9 * np.random.default_rng(1).exponential(size=SHAPE) ** 2,
+}
+
+
+@pytest.mark.parametrize("periodic", [True, False])
+@pytest.mark.parametrize("name", STACKS)
+def test_processed_stacks(name, periodic):
+    beam = "5px" if name in ("floorless float32", "16 bits") else "3px"
+    assert_nothing_found(measure(STACKS[name](), beam=beam, periodic=periodic))
+
+
+SURVEYS = {
+    "floorless": lambda: survey_map(floor=0, fwhm=5),
+    "oversampled": lambda: survey_map(floor=0, fwhm=10).astype(np.float32),
+    "ragged zero padding": lambda: ragged(survey_map(hole=0)),
+    "apodised": lambda: apodise(survey_map(hole=0), 80),
+    "row medians": lambda: (m := survey_map(hole=0)) - np.median(m, axis=1, keepdims=True),
+}
+
+
+@pytest.mark.parametrize("name", SURVEYS)
+def test_processed_survey_maps(name):
+    beam = {"floorless": "5px", "oversampled": "10px"}.get(name, "3px")
+    assert_nothing_found(measure(SURVEYS[name](), beam=beam))
+
+
+def test_edges_and_holes_give_the_network_nothing():
+    cells = measure(survey_map(), rungs=["conv"])
+    assert_nothing_found(cells)
+    assert all(abs(cell.rungs["conv"].value - 1) < 0.01 for cell in cells)
+
+
+def test_apodised_cutouts():
+    cells = measure(apodise(gaussian_maps(red_spectrum((96, 96)), 40), 16))
+    assert_nothing_found(cells)
+    assert any("apodised" in note for note in cells[0].notes)
+
+
+@pytest.mark.parametrize(
+    "name", ["mean subtracted", "sharp high-pass", "smooth high-pass", "row medians"]
+)
+def test_emptied_modes_do_not_shrink_sigma(name):
+    clean, processed = (measure(maps, [], periodic=True)[1] for maps in (stack(), STACKS[name]()))
+    assert processed.sigma_mf > 0.99 * clean.sigma_mf
+    assert any("Dropped" in note for note in processed.notes)
+
+
+@pytest.mark.parametrize("given", [None, "rms", "inverse variance"])
+def test_uneven_depth_is_a_weight_map_and_not_an_advantage(given):
+    rms = np.broadcast_to(1.5 + 0.9 * np.sin(np.arange(400) / 45), (400, 400))
+    depth = {None: None, "rms": rms, "inverse variance": rms**-2}[given]
+    cells = measure(gaussian_maps(np.ones(rms.shape)) * rms, depth=depth)
+    assert_nothing_found(cells)
+    inside = rms[0, 12:-12]
+    expected = np.mean(inside**2) * np.mean(inside**-2)
+    assert cells[0].weight_map.value == pytest.approx(expected, abs=4 * cells[0].weight_map.error)
+    assert cells[0].weight_map.value > 1.5
+
+
+def test_repeated_maps_do_not_shrink_the_error():
+    maps = np.random.default_rng(0).standard_t(5, (40, 32, 32))
+    once, thrice = (
+        measure(x, ["pointwise"], periodic=True)[0] for x in (maps, np.tile(maps, (3, 1, 1)))
+    )
+    assert thrice.lower.error > 0.7 * once.lower.error
+    assert any("80 repeated" in note for note in thrice.notes)

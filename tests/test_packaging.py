@@ -1,0 +1,35 @@
+"""The built wheel works outside the checkout."""
+
+import json
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_wheel_carries_its_data_and_runs_alone(tmp_path):
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT]
+    subprocess.run(build, check=True, capture_output=True)
+    (wheel,) = tmp_path.glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(tmp_path / "site")
+        names = archive.namelist()
+    assert {"pyverify/lean/lean-toolchain", "pyverify/report/templates/page.html"} <= set(names)
+    assert not any(".lake" in name for name in names)
+
+    script = "import pyverify.cli as c, sys; print(c.__file__, file=sys.stderr); c.main()"
+    run = subprocess.run(
+        [sys.executable, "-c", script, "ceiling", "tilt", "--json"],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(tmp_path / "site")},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert str(tmp_path / "site") in run.stderr
+    assert json.loads(run.stdout)["cells"][1]["lower"]["value"] == pytest.approx(9.336, rel=0.005)
