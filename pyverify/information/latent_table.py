@@ -34,7 +34,7 @@ class LatentTable:
         fixed = (model.background + model.event_spectrum * bool(model.structure)).ravel()
         self.varying = model.kept.ravel() & (mean - fixed > 1e-7 * model.background.ravel())
         modes = np.flatnonzero(self.varying)
-        # Nodes are probed whatever their chance, since a rare value may be all that parts two modes.
+        # Nodes are probed whatever their chance: a rare value may be all that parts two modes.
         rng = stream(0, "mode classes")
         axes = [rng.permutation(law.quadrature(law.nodes)[0]) for law in model.laws.values()]
         probes = np.column_stack([np.resize(axis, _PROBES) for axis in axes])
