@@ -1,0 +1,120 @@
+"""A cell's stored result: what was asked, what came out, and the code and machine that gave it."""
+
+import sys
+import time
+import traceback
+from collections.abc import Iterable
+from contextlib import chdir, suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Literal
+
+from llvmlite.binding import get_host_cpu_name
+
+from pyverify.campaign.kinds import AnyResult, AnyTask
+from pyverify.campaign.plan import Entry
+from pyverify.core.errors import InputError
+from pyverify.core.progress import watching
+from pyverify.core.record import Record
+from pyverify.proofs.sources import digest
+
+CUDA = "CUDA"
+_COMPUTE_NOTHING = ("battery", "campaign", "cli", "proofs", "report")
+
+
+class Stored(Record):
+    """It holds no time or date, so equal runs write equal bytes.
+
+    Attributes:
+        specification: The task in full, with its effort and seed.
+        inputs: A SHA-256 for each model or file that it read.
+        code: The `code_digest` of the package that computed it.
+        processor: The CPU's type, or `CUDA`.
+    """
+
+    kind: Literal["cell"] = "cell"
+    name: str
+    specification: AnyTask
+    seed: int
+    inputs: dict[str, str]
+    code: str
+    processor: str
+    result: AnyResult
+
+    def answers(self, entry: Entry) -> bool:
+        """Whether it is the result of that cell as it is specified now."""
+        return (self.name, self.specification, self.inputs) == (
+            entry.name,
+            entry.task,
+            entry.inputs,
+        )
+
+    @property
+    def measured(self) -> bool:
+        """False for a codec that could not be loaded, which a later run tries again."""
+        return getattr(self.result, "not_measured", None) is None
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """What a worker sends back: a `Stored` as JSON, or else why there is none."""
+
+    name: str
+    seconds: float
+    text: str | None = None
+    failure: str | None = None
+
+
+@cache
+def code_digest(without: tuple[str, ...] = _COMPUTE_NOTHING) -> str:
+    """The SHA-256 of the package's sources, less those subpackages."""
+    package = Path(__file__).resolve().parents[1]
+    paths = sorted(path.relative_to(package) for path in package.glob("*/**/*.py"))
+    return digest(
+        {path: (package / path).read_bytes() for path in paths if path.parts[0] not in without}
+    )
+
+
+def package_versions(packages: Iterable[str]) -> dict[str, str]:
+    """The version of each that is installed."""
+    versions = {}
+    for package in packages:
+        with suppress(PackageNotFoundError):
+            versions[package] = version(package)
+    return versions
+
+
+def attempt(entry: Entry, home: str | None, device: str | None) -> Attempt:
+    """Compute one cell. Whatever goes wrong in it is reported and not raised."""
+    start = time.perf_counter()
+    try:
+        text = _compute(entry, home, device).model_dump_json()
+        Stored.model_validate_json(text)
+    except InputError as error:
+        return Attempt(entry.name, time.perf_counter() - start, failure=str(error))
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        failure = f"{type(error).__name__}: {error} ({Path(place.filename).name}:{place.lineno})"
+        return Attempt(entry.name, time.perf_counter() - start, failure=failure)
+    return Attempt(entry.name, time.perf_counter() - start, text=text)
+
+
+def _compute(entry: Entry, home: str | None, device: str | None) -> Stored:
+    code = code_digest()
+    with chdir(home or "."), watching(lambda items, label, total: items):
+        result = entry.task.run(device)
+        if entry.task.inputs() != entry.inputs:
+            raise InputError("its model or files have changed since the campaign was planned")
+    on_gpu = "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized()
+    return Stored(
+        versions=result.versions | package_versions(entry.task.packages),
+        name=entry.name,
+        specification=entry.task,
+        seed=entry.task.seed,
+        inputs=entry.inputs,
+        code=code,
+        processor=CUDA if on_gpu else get_host_cpu_name(),
+        result=result,
+    )

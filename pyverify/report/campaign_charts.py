@@ -1,0 +1,144 @@
+"""The chart of all ceilings, and the ceiling along a sweep."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING
+
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, NullFormatter
+
+from pyverify.core.estimate import Estimate
+from pyverify.information.result import Ceiling, Cell
+from pyverify.report.campaign_section import Cells, Plot
+from pyverify.report.page import new_figure
+
+if TYPE_CHECKING:
+    from pyverify.campaign.plan import Entry
+
+MOST_ROWS = 60
+GAIN = "gain in variance over the matched filter"
+_MOST_SWEEPS = 12
+_MARKS = {
+    "exact η": {"marker": "o", "linestyle": ""},
+    "bracket on η": {"marker": "|", "linewidth": 4, "markersize": 9},
+    "ladder": {"marker": "D", "linestyle": "", "markerfacecolor": "white", "markersize": 4},
+    "published": {"marker": "x", "linestyle": "", "color": "0.2", "markersize": 5},
+}
+
+
+def whole_ladder(cell: Cell) -> Estimate | None:
+    """The last rung, which combines the others. The highest of them would be biased upwards."""
+    return list(cell.rungs.values())[-1] if cell.rungs else None
+
+
+def colours(cells: Cells[Ceiling]) -> dict[str, str]:
+    """A colour for each template."""
+    names = dict.fromkeys(cell.template for _, result in cells for cell in result.cells)
+    return {name: f"C{number}" for number, name in enumerate(names)}
+
+
+def add_legend(figure: Figure, palette: Mapping[str, str], *more: Line2D) -> None:
+    """Under the figure. Users' names show as they are."""
+    lines = [Line2D([], [], color=colour, label=name) for name, colour in palette.items()]
+    lines += more
+    legend = figure.legend(
+        lines, [" "] * len(lines), loc="outside lower center", ncols=6, frameon=False, fontsize=9
+    )
+    for text, line in zip(legend.get_texts(), lines, strict=True):
+        text.set(text=line.get_label(), parse_math=False)
+
+
+def plain_log_ticks(axis: Axis) -> None:
+    """1, 2, 5, 10 rather than powers of ten."""
+    low, high = axis.get_view_interval()
+    steps = (1,) if high > 300 * low else (1, 2, 5) if high > 20 * low else (1, 1.5, 2, 3, 5, 7)
+    axis.set_major_locator(LogLocator(subs=steps))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(NullFormatter())
+
+
+def chart(regimes: Mapping[str, Cells[Ceiling]]) -> Figure:
+    """A panel for each regime, a row for each cell, and a colour for each template."""
+    heights = [len(cells) + 0.4 for cells in regimes.values()]
+    figure = new_figure(height=0.9 + 0.4 * len(heights) + 0.33 * sum(heights))
+    panels = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
+    palette, used = colours([pair for cells in regimes.values() for pair in cells]), set()
+    for axes, (heading, cells) in zip(panels, regimes.items(), strict=True):
+        for row, (entry, result) in enumerate(cells):
+            axes.axhspan(row - 0.5, row + 0.5, color="0.95", linewidth=0, visible=row % 2 == 0)
+            for number, cell in enumerate(result.cells):
+                height = row + 0.8 * ((number + 0.5) / len(result.cells) - 0.5)
+                used |= _mark(axes, entry, cell, height, palette[cell.template])
+        axes.axvline(1, color="0.5", linewidth=1)
+        axes.set_yticks(range(len(cells)), [entry.name for entry, _ in cells])
+        axes.set(xscale="log", ylim=(len(cells) - 0.5, -0.5))
+        axes.set_title(heading, loc="left", fontsize=10)
+        axes.grid(axis="x", alpha=0.3)
+    panels[-1].set(xlabel=GAIN, xlim=(None, max(2, panels[-1].get_xlim()[1])))
+    plain_log_ticks(panels[-1].xaxis)
+    keys = {name: {"color": "0.4", "label": name} | _MARKS[name] for name in _MARKS if name in used}
+    add_legend(figure, palette, *(Line2D([], [], **style) for style in keys.values()))
+    return figure
+
+
+def _mark(axes: Axes, entry: "Entry", cell: Cell, height: float, colour: str) -> set[str]:
+    """Draw one template's marks, and say which they were."""
+    ends = [cell.lower] if cell.exact or cell.upper is None else [cell.lower, cell.upper]
+    marks: dict[str, list[Estimate]] = {"exact η" if cell.exact else "bracket on η": [*ends]}
+    if ladder := whole_ladder(cell):
+        marks["ladder"] = [ladder]
+    if theirs := entry.published.get(cell.template):
+        value = theirs.eta or (theirs.rung and theirs.rung[0])
+        marks |= {"published": [Estimate(value=value)]} if value else {}
+    for name, estimates in marks.items():
+        axes.errorbar(
+            [estimate.value for estimate in estimates],
+            [height] * len(estimates),
+            xerr=[estimate.error for estimate in estimates],
+            **{"color": colour, "elinewidth": 0.8} | _MARKS[name],
+        )
+    return set(marks)
+
+
+def sweeps(cells: Cells[Ceiling]) -> dict[str, Plot]:
+    """A plot for each sweep over one number."""
+    families: dict[tuple[str, str], list[tuple[Entry, Ceiling]]] = defaultdict(list)
+    for entry, result in cells:
+        if len(entry.point) == 1 and not isinstance(*entry.point.values(), str):
+            families[entry.family, next(iter(entry.point))].append((entry, result))
+    return {
+        f"sweep-{number}": Plot(
+            f"The ceiling of {family} against {parameter}. A band is a bracket.",
+            partial(_sweep, parameter, members),
+        )
+        for number, ((family, parameter), members) in enumerate(families.items(), 1)
+        if number <= _MOST_SWEEPS
+    }
+
+
+def _sweep(parameter: str, cells: Cells[Ceiling]) -> Figure:
+    figure, palette = new_figure(), colours(cells)
+    axes = figure.subplots()
+    cells = sorted(cells, key=lambda pair: float(pair[0].point[parameter]))
+    settings = [float(entry.point[parameter]) for entry, _ in cells]
+    for template, colour in palette.items():
+        own = [result.cell(template) for _, result in cells]
+        ends = [cell.lower for cell in own], [cell.upper or cell.lower for cell in own]
+        values = [[bound.value for bound in end] for end in ends]
+        for end, line in zip(ends, values, strict=True):
+            errors = [bound.error for bound in end]
+            axes.errorbar(settings, line, errors, color=colour, marker=".", linewidth=1)
+        axes.fill_between(settings, values[0], values[1], color=colour, alpha=0.2, linewidth=0)
+    axes.axhline(1, color="0.5", linewidth=1)
+    if 0 < 8 * settings[0] < settings[-1]:
+        axes.set_xscale("log")
+        plain_log_ticks(axes.xaxis)
+    axes.set_xlabel(parameter, parse_math=False)
+    axes.set_ylabel("ceiling η")
+    axes.grid(alpha=0.3)
+    add_legend(figure, palette)
+    return figure
