@@ -8,10 +8,13 @@ from pyverify import __version__
 from pyverify.cli.battery import battery
 from pyverify.cli.campaign import campaign
 from pyverify.cli.ceiling import ceiling
+from pyverify.cli.certify import certify
 from pyverify.cli.models import models
 from pyverify.cli.observe import observe
 from pyverify.cli.prove import prove
+from pyverify.cli.register import register
 from pyverify.cli.simulate import simulate
+from pyverify.cli.train import train
 from pyverify.core.errors import CheckFailedError, InputError
 
 app = typer.Typer(
@@ -21,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (ceiling, observe, simulate, models, battery, prove):
+for command in (ceiling, certify, train, register, observe, simulate, models, battery, prove):
     app.command()(command)
 app.add_typer(campaign)
 

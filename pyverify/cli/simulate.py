@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from pyverify.cli import options
+from pyverify.cli.certify import Cutout, Region, Template
 
 
 def simulate(
@@ -14,6 +15,16 @@ def simulate(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="Ends in .fits, .h5 or .npy.")
     ],
+    inject: Annotated[
+        str | None,
+        typer.Option(
+            metavar="LOW:HIGH:STEPS",
+            help="Write each map at these amplitudes of a source: 0:120:41, or 0:6sigma:41.",
+        ),
+    ] = None,
+    template: Template = None,
+    cutout: Cutout = None,
+    region: Region = None,
     start: Annotated[int, typer.Option(min=0, help="The index of the first map.")] = 0,
     beam: options.Beam = None,
     pixel: options.Pixel = None,
@@ -22,7 +33,7 @@ def simulate(
     depth: options.Depth = None,
     seed: options.Seed = 0,
 ) -> None:
-    """Write maps of a noise model."""
+    """Write maps of a noise model, or maps with sources for an estimator to measure."""
     from pyverify.api.simulate import simulate as write
     from pyverify.cli.terminal import note, progress_bars
 
@@ -31,6 +42,11 @@ def simulate(
             noise,
             count,
             output,
+            inject=inject,
+            template=template,
+            cutout=cutout,
+            region=region,
+            announce=note,
             seed=seed,
             start=start,
             beam=beam,
@@ -39,4 +55,4 @@ def simulate(
             mask=mask,
             depth=depth,
         )
-    note(f"Wrote {count} maps to {output}.")
+    note(f"Wrote {count} maps{' at every amplitude' if inject else ''} to {output}.")

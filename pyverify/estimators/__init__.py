@@ -1,1 +1,1 @@
-"""Estimators of a source's amplitude, and their certification."""
+"""Our own estimators, the bench on which any estimator is tried, and its certification."""

@@ -1,0 +1,81 @@
+"""The noise and the source of a trial, from what users give."""
+
+from os import PathLike
+from typing import Unpack
+
+import numpy as np
+
+from pyverify.api.noise import NoiseLike, NoiseOptions, beam_for, resolve_noise
+from pyverify.api.optics import TemplateLike, resolve_template
+from pyverify.core.errors import InputError
+from pyverify.core.templates import Template
+from pyverify.core.types import Integers
+from pyverify.estimators.bench.base import MAX_MAPS, Bench
+from pyverify.estimators.bench.cutouts import find_cutouts
+from pyverify.estimators.bench.fingerprints import Fingerprints
+from pyverify.estimators.bench.observed import MapBench, cutout_shape
+from pyverify.estimators.bench.simulated import ModelBench, Purpose
+from pyverify.io.arrays import split_selector
+from pyverify.io.maps import read_maps
+from pyverify.noise.maps import MIN_SIDE, MapSet
+from pyverify.noise.model import NoiseModel
+
+
+def resolve_scene(
+    noise: NoiseLike, template: TemplateLike, **options: Unpack[NoiseOptions]
+) -> tuple[NoiseModel | MapSet, Template]:
+    """The noise and the template, once it is clear that they go together."""
+    resolved = resolve_noise(noise, **options)
+    if isinstance(resolved, MapSet) and isinstance(noise, str | PathLike):
+        _refuse_injected(noise)
+    shape = resolve_template(template, resolved.pixel)
+    beam_for(resolved, [shape])
+    return resolved, shape
+
+
+def model_bench(
+    model: NoiseModel,
+    template: Template,
+    numbers: Integers,
+    seed: int,
+    cutout: int | None,
+    region: str | None,
+) -> ModelBench:
+    """The model's maps with those numbers."""
+    if region is not None:
+        raise InputError("a region goes with maps from a file; a model's test maps are always new")
+    if cutout is not None and cutout < MIN_SIDE:
+        raise InputError(f"a cutout's side must be {MIN_SIDE} px or more, not {cutout}", cutout)
+    return ModelBench.of(model, template, numbers, seed, cutout)
+
+
+def trial_bench(
+    noise: NoiseModel | MapSet,
+    template: Template,
+    purpose: Purpose,
+    count: int,
+    *,
+    seed: int,
+    cutout: int | None,
+    region: str | None,
+    trained: Fingerprints | None = None,
+) -> Bench:
+    """`count` maps of a model, or up to that many cutouts of a user's maps."""
+    if not 1 <= count <= MAX_MAPS:
+        raise InputError(f"the number of maps must be from 1 to {MAX_MAPS:,}, not {count}", count)
+    if isinstance(noise, NoiseModel):
+        return model_bench(noise, template, purpose + np.arange(count), seed, cutout, region)
+    return MapBench.of(
+        find_cutouts(noise, cutout_shape(noise, cutout), region, count, trained), template
+    )
+
+
+def _refuse_injected(source: str | PathLike[str]) -> None:
+    if split_selector(source)[0].suffix.lower() in (".gz", ".bz2", ".npz"):
+        return  # We write none of these, and a second look would unpack the file again.
+    header = read_maps(source).header
+    if "INJECTED" in header:
+        raise InputError(
+            f"{source} has sources in it, so it is not noise. Give the noise that it was made "
+            f"from: {header.get('NOISE')}, with --seed {header.get('SEED')}."
+        )

@@ -1,0 +1,169 @@
+"""Make an estimator for a noise and a source, and keep some of a user's maps back to test it."""
+
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pyverify.api.bench import model_bench, resolve_scene
+from pyverify.api.noise import NoiseLike, NoiseOptions
+from pyverify.api.optics import TemplateLike
+from pyverify.core.effort import Effort
+from pyverify.core.errors import InputError, unknown_name
+from pyverify.core.templates import Template
+from pyverify.core.types import Floats
+from pyverify.estimators.base import Card, Estimator
+from pyverify.estimators.bench.amplitudes import DEFAULT_PRIOR, Amplitudes
+from pyverify.estimators.bench.base import Bench
+from pyverify.estimators.bench.cutouts import find_cutouts
+from pyverify.estimators.bench.fingerprints import Fingerprints
+from pyverify.estimators.bench.observed import MapBench, cutout_shape
+from pyverify.estimators.bench.simulated import Purpose
+from pyverify.estimators.catalogue import KINDS, Recipe, make_estimator
+from pyverify.information.preparation.tiles import MIN_GROUPS
+from pyverify.io.weights import check_destination
+from pyverify.noise.maps import MapSet
+
+LOSSES = ("plain", "corrected")
+_MODEL_MAPS = 2**20
+_MAX_PIXELS = 2**26
+_SURVEY_CUTOUT = 48
+_PRIOR_POINTS = 512
+
+
+def train(
+    kind: str,
+    noise: NoiseLike,
+    template: TemplateLike,
+    *,
+    output: str | PathLike[str] | None = None,
+    loss: str | None = None,
+    prior: str | ArrayLike | None = None,
+    attribute: bool = False,
+    steps: int | None = None,
+    width: int | None = None,
+    cutout: int | None = None,
+    region: str | None = None,
+    effort: Effort | str = Effort.STANDARD,
+    seed: int = 0,
+    device: str | None = None,
+    **noise_options: Unpack[NoiseOptions],
+) -> Estimator:
+    """An estimator of the amplitude: a callable from maps (n, ny, nx) to n values.
+
+    Args:
+        kind: `score` or `resnet`; or, with no network, `matched`, `tweedie`, `weighted`, `oracle`,
+            `mixture` or `mixture-weighted`.
+        noise: A model or its name, a TOML file, a file of maps, or an array of them.
+        template: The source's shape.
+        output: Where to save it.
+        loss: The ResNet's: `plain` (the default) or `corrected`.
+        prior: For `resnet` and `tweedie`: a uniform range such as `"0:6sigma"` (the default) or
+            `"0:120"`, or an array of equally likely amplitudes.
+        attribute: Also train a twin on the Gaussian surrogate, for `certify` to compare with.
+        steps, width: The ResNet's training steps and first channels, in place of the effort's.
+        cutout: The side of the maps that it will take, where that is not the whole map.
+        region: The part of a user's maps to train on. The default is the first half.
+        effort: `quick`, `standard` or `thorough`.
+        seed: The same seed gives the same estimator, whatever the number of threads.
+        device: Where torch runs. The default is CUDA if there is one.
+        noise_options: `beam`, `pixel`, `periodic`, `mask` and `depth`.
+
+    Raises:
+        InputError: With a message that names the cause.
+    """
+    _check_options(kind, loss, prior, attribute, steps, width)
+    effort = Effort(effort)
+    if output is not None:
+        check_destination(Path(output))
+    resolved, shape = resolve_scene(noise, template, **noise_options)
+    bench: Bench
+    if isinstance(resolved, MapSet):
+        bench = _training_maps(resolved, shape, cutout, region)
+    else:
+        bench = model_bench(
+            resolved, shape, Purpose.TRAINING + np.arange(_MODEL_MAPS), seed, cutout, region
+        )
+    recipe = Recipe(_prior(prior, bench.sigma), steps, width, device)
+    card = Card.model_validate(
+        {
+            "kind": kind,
+            "noise": bench.name,
+            "template": shape.name,
+            "shape": bench.grid.shape,
+            "sigma_mf": bench.sigma,
+            "seed": seed,
+            "effort": effort.value,
+            "loss": (loss or LOSSES[0]) if kind == "resnet" else None,
+            "design_ratio": bench.sigma / recipe.prior.std()
+            if kind in ("resnet", "tweedie")
+            else None,
+            "region": region,
+            "cutouts_used": len(bench) if isinstance(bench, MapBench) else 0,
+            "notes": bench.notes,
+        }
+    )
+    estimator = make_estimator(card, bench, recipe)
+    if attribute:
+        estimator.twin = make_estimator(card, bench.surrogate(), recipe)
+    if isinstance(bench, MapBench):
+        keys = [Fingerprints.of(bench.cutouts.read(block)).keys for block in bench.blocks()]
+        estimator.trained_on = Fingerprints(card.shape, np.concatenate(keys))
+    if output is not None:
+        estimator.save(output)
+    return estimator
+
+
+def _check_options(
+    kind: str,
+    loss: str | None,
+    prior: object,
+    attribute: bool,
+    steps: int | None,
+    width: int | None,
+) -> None:
+    if kind not in KINDS:
+        raise unknown_name("estimator", kind, KINDS)
+    if loss is not None and loss not in LOSSES:
+        raise unknown_name("loss", loss, LOSSES)
+    for name, value, kinds in (
+        ("loss", loss, ["resnet"]),
+        ("steps", steps, ["resnet"]),
+        ("width", width, ["resnet"]),
+        ("prior", prior, ["resnet", "tweedie"]),
+        ("attribute", attribute or None, ["resnet", "score"]),
+    ):
+        if value is not None and kind not in kinds:
+            raise InputError(f"--{name} goes with {' or '.join(kinds)}, not with {kind}")
+    if (steps is not None and steps < 1) or (width is not None and not 1 <= width <= 256):
+        raise InputError("the steps must be 1 or more, and the width from 1 to 256")
+
+
+def _training_maps(
+    maps: MapSet, template: Template, cutout: int | None, region: str | None
+) -> MapBench:
+    """The whole of a named region, and else the first half of what there is."""
+    if cutout is None and len(maps) < MIN_GROUPS:
+        cutout = min(_SURVEY_CUTOUT, *maps.shape)
+    shape = cutout_shape(maps, cutout)
+    most = max(2 * MIN_GROUPS, _MAX_PIXELS // (shape[0] * shape[1]))
+    cutouts = find_cutouts(maps, shape, region, most if region else 2 * most, None)
+    if region is None:
+        half = len(cutouts.origins) // 2
+        note = f"Trained on the first {half} cutouts, and kept the rest back for certification."
+        cutouts = replace(cutouts, origins=cutouts.origins[:half], notes=[*cutouts.notes, note])
+    return MapBench.of(cutouts, template)
+
+
+def _prior(prior: str | ArrayLike | None, sigma: float) -> Floats:
+    """Sorted, equally likely amplitudes."""
+    middles = (np.arange(_PRIOR_POINTS) + 0.5) / _PRIOR_POINTS
+    if prior is None or isinstance(prior, str):
+        return np.quantile(Amplitudes.parse(prior or DEFAULT_PRIOR).values(sigma), middles)
+    values = np.sort(np.asarray(prior, float), axis=None)
+    if not (values.size > 1 and np.isfinite(values).all() and values[0] < values[-1]):
+        raise InputError("a prior needs finite amplitudes that are not all equal")
+    return values if values.size <= _PRIOR_POINTS else np.quantile(values, middles)

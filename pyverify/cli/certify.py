@@ -1,0 +1,103 @@
+"""`pyverify certify`, and the options that the commands around it share."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pyverify.cli import options
+
+Noise = Annotated[str, typer.Option("--noise", metavar="NOISE", help=options.NOISE_HELP)]
+Template = Annotated[str | None, typer.Option(metavar="T", help=options.TEMPLATE_HELP)]
+NeededTemplate = Annotated[str, typer.Option(metavar="T", help=options.TEMPLATE_HELP)]
+Cutout = Annotated[
+    int | None, typer.Option(metavar="N", help="The side of the maps that the estimator takes.")
+]
+Region = Annotated[
+    str | None,
+    typer.Option(
+        metavar="R",
+        help="Part of your maps: maps as 500:1000, rows and columns as 0:300,0:600, or all three.",
+    ),
+]
+
+
+def certify(
+    estimator: Annotated[
+        str,
+        typer.Argument(
+            metavar="ESTIMATOR", help="FILE.py:NAME, TABLE.csv, or a file from `pyverify train`."
+        ),
+    ],
+    noise: Noise,
+    template: Template = None,
+    cutout: Cutout = None,
+    region: Region = None,
+    count: Annotated[
+        int | None,
+        typer.Option("--count", "-n", min=1, help="How many noise maps. [default: 4000]"),
+    ] = None,
+    amplitudes: Annotated[
+        str | None,
+        typer.Option(metavar="LOW:HIGH:STEPS", help="What to inject. [default: 0:6sigma:41]"),
+    ] = None,
+    registration: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Follow this file from `pyverify register`.")
+    ] = None,
+    twin: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ESTIMATOR", help="The same network, trained on the Gaussian surrogate."
+        ),
+    ] = None,
+    beam: options.Beam = None,
+    pixel: options.Pixel = None,
+    periodic: options.Periodic = False,
+    mask: options.Mask = None,
+    depth: options.Depth = None,
+    seed: Annotated[
+        int | None,
+        typer.Option(min=0, help="Of the maps. For a table, that of `simulate`. [default: 0]"),
+    ] = None,
+    device: options.Device = None,
+    as_json: options.Json = False,
+    report: options.Report = None,
+) -> None:
+    """Whether an estimator's gain over the matched filter is real."""
+    from pyverify.api.certify import certify as judge
+    from pyverify.cli.terminal import progress_bars, show
+    from pyverify.io.output import check_report
+    from pyverify.report.certify import summarise
+
+    check_report(report)
+    # What the user's own code prints is not part of the result.
+    with progress_bars(), redirect_stdout(sys.stderr):
+        result = judge(
+            estimator,
+            noise,
+            template,
+            count=count,
+            amplitudes=amplitudes,
+            cutout=cutout,
+            region=region,
+            registration=registration,
+            twin=twin,
+            seed=seed,
+            device=device,
+            beam=beam,
+            pixel=pixel,
+            periodic=periodic,
+            mask=mask,
+            depth=depth,
+        )
+    summary = summarise(result)
+    show(summary, result, as_json=as_json)
+    if report is not None:
+        from pyverify.report.certify_figures import figures
+        from pyverify.report.page import write_page
+
+        write_page(report, summary, figures(result), result)
+    if result.verdict == "impossible":
+        raise typer.Exit(1)

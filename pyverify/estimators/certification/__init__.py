@@ -1,0 +1,1 @@
+"""From an estimator's answers on injected sources to a verdict."""
