@@ -37,11 +37,11 @@ SMALL = {"shape": (24, 24)}
 
 
 def stack(noise, seed):
-    return noise.draw(64, seed=seed)
+    return noise.draw(128, seed=seed)
 
 
 def cutout(noise, seed):
-    field = noise.draw(1, seed=seed)[0, :200, :200]
+    field = noise.draw(1, seed=seed)[0, :168, :168]
     field[90:110, 60:80] = np.nan
     return field
 
@@ -73,7 +73,8 @@ def main(seeds=200):
         outcome = run_case(name, seeds=seeds)
         print(
             f"{name}: η = {outcome.truth:.4f}, mean lower bound {outcome.mean:.4f}, "
-            f"{outcome.overclaims} of {seeds} overclaim, scatter/error {outcome.scatter_over_error:.2f}",
+            f"{outcome.overclaims} of {seeds} overclaim, "
+            f"scatter/error {outcome.scatter_over_error:.2f}",
             flush=True,
         )
 

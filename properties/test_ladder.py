@@ -5,6 +5,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.interpolate import CubicSpline
 
 from properties.matrices import circulant
 from properties.models import gaussian_models, pixel_models, seeds, shapes, templates
@@ -68,20 +69,19 @@ def test_a_head_is_the_best_rung_of_its_fields_and_reaches_eta_with_the_score(ru
     for rule, share in zip(rules, rng.dirichlet(np.ones(len(rules))), strict=True):
         bumps, gradients = smooth_functions(rng, rule.points, 2)
         values = np.column_stack([rule.points, bumps, rule.scores])
-        curvature = np.gradient(rule.scores[:, 0], rule.points[:, 0])
+        curvature = CubicSpline(rule.points[:, 0], rule.scores[:, 0])(rule.points[:, 0], 1)
         slopes = np.column_stack([np.ones(len(values)), gradients[..., 0], curvature])
         grams.append(share * rule.inner(values, values))
         responses.append(share * rule.covariance[0, 0] ** 0.5 * rule.mean(slopes))
         eta += share * rule.ceiling(np.ones(1))
-    moments = Moments(np.array([grams] * 8), np.array([responses] * 8))
+    moments = Moments(np.array([grams] * 64), np.array([responses] * 64))
 
-    heads = [fit_head(moments, 1, fields) for fields in ([], [1, 2], [1, 2, 3])]
+    heads = [fit_head(moments, 1, fields, ridge=0) for fields in ([], [1, 2], [1, 2, 3])]
     linear, bumpy, whole = (moments.values(head.coefficients)[0] for head in heads)
     assert linear == pytest.approx(1, abs=ACCURACY)
     assert linear - ACCURACY <= bumpy <= eta + ACCURACY
-    # The score's derivative is a finite difference.
-    assert whole == pytest.approx(eta, rel=2e-3)
-    assert heads[1].validated == pytest.approx(8 * bumpy)
+    assert whole == pytest.approx(eta, rel=ACCURACY)
+    assert heads[1].merit == pytest.approx(64 * (bumpy - linear), abs=ACCURACY)
     nudged = heads[1].coefficients + rng.normal(0, 0.03, (len(rules), 4)) * [1, 1, 1, 0]
     assert moments.values(nudged)[0] <= bumpy + ACCURACY
 

@@ -39,7 +39,7 @@ class Bench:
 
     def ceiling(self, noise: Any, template: Any = None, **options: Any) -> Ceiling:
         """`pyverify.ceiling` with these settings."""
-        settings = {
+        settings: dict[str, Any] = {
             "effort": self.small_effort,
             "seed": self.seed,
             "device": self.device,

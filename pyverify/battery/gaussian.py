@@ -59,17 +59,14 @@ def amplitude_mixture(bench: Bench) -> Check:
     law = stats.truncnorm(-5, 5, loc=5, scale=0.8)
     identity = law.expect(lambda a: a**2) * law.expect(lambda a: a**-2.0)
     floorless = bench.ceiling(noise, "extended")
-    gaps = [
-        abs(
-            bench.ceiling(model(noise, floor=floor), "extended").lower.value - floorless.lower.value
-        )
-        for floor in (1, 0.1, 1e-4)
-    ]
+    floored = [bench.ceiling(model(noise, floor=floor), "extended") for floor in (1, 0.1, 1e-4)]
+    gaps = [abs(result.well_inferable - floorless.well_inferable) for result in floored]
     passed = (
         math.isclose(floorless.well_inferable, identity, rel_tol=1e-4)
         and agrees(floorless.lower, identity, slack=1e-3)
         and gaps[0] > gaps[1] > gaps[2]
         and gaps[2] < 2e-4
+        and agrees(floored[2].lower.over(floorless.lower), 1)
     )
     detail = (
         f"η_wi = {floorless.well_inferable:.5f} and E[a²]E[a⁻²] = {identity:.5f}; "

@@ -43,15 +43,20 @@ def any_template(bench: Bench) -> Check:
 
 
 def smooth_spikes(bench: Bench) -> Check:
-    """N4b: spikes matter most at low |k|, so the extended source gains more, map by map."""
+    """N4b: spikes matter most at low |k|, so the extended source gains more, map by map.
+
+    The beam is as wide as a spike, so the compact source sees the spikes' whole spectrum.
+    """
     from pyverify.information.ladder.climb import fit_ladder
     from pyverify.information.ladder.rung import reproducible
 
     width = 2 / FWHM_PER_SIGMA
     height = Discrete(values=(2 / (width * math.sqrt(math.pi)),))
     spikes = Stamps(count=30, width=width, amplitude=height)
-    sample = ModelSample.of(model("white", shape=(64, 64), events={"spikes": spikes}), bench.seed)
-    split = Split(*np.split(np.arange(32768), [1024, 6144]))
+    sample = ModelSample.of(
+        model("white", shape=(64, 64), beam="2px", events={"spikes": spikes}), bench.seed
+    )
+    split = Split(*np.split(np.arange(8192), [512, 2048]))
     (fold,) = fit_ladder(
         sample,
         [COMPACT, EXTENDED],

@@ -134,7 +134,7 @@ class StoredSample(Sample):
         labels = stream(seed, "splits").permutation(np.unique(self.groups))
 
         def split(train: Integers, evaluate: Integers) -> Split:
-            parts = train[len(train) // 4 :], train[: len(train) // 4], evaluate
+            parts = train[len(train) // 3 :], train[: len(train) // 3], evaluate
             return Split(*(np.flatnonzero(np.isin(self.groups, part)) for part in parts))
 
         first, second = np.array_split(labels, 2)

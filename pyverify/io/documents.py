@@ -55,8 +55,8 @@ def _explain(problem: ErrorDetails, schema: type[BaseModel]) -> str:
         return f"{where}: {message}" if where else message
     key = str(problem["loc"][-1])
     parent = problem["loc"][-2] if len(problem["loc"]) > 1 else None
-    owners = [t for t in tables if t.get("properties", {}).get("kind", {}).get("const") == parent]
-    known = sorted({name for table in owners or tables for name in table.get("properties", {})})
+    owners = [definitions] if parent is None else [kinds[parent]] if parent in kinds else tables
+    known = sorted({name for table in owners for name in table.get("properties", {})})
     nearest = get_close_matches(key.lower(), known, n=1)
     hint = f"Did you mean {nearest[0]!r}?" if nearest else f"The keys are: {', '.join(known)}."
     return f"unknown key {where or key!r}. {hint}"

@@ -99,8 +99,8 @@ def test_dense_and_stationary_mixtures_agree():
     )
     assert second.sigma_mf == pytest.approx(first.sigma_mf)
     assert second.one_source == pytest.approx(first.one_source)
-    assert second.lower.value == pytest.approx(first.lower.value, rel=0.004)
-    assert first.lower.value < 0.99 * first.well_inferable
+    assert second.lower.value == pytest.approx(first.lower.value, rel=0.003)
+    assert first.well_inferable - first.lower.value > 5 * second.lower.error
 
 
 @pytest.mark.parametrize(
@@ -155,7 +155,7 @@ def test_events_on_a_mixture_factorise_through_the_surrogate():
     cell = pyverify.ceiling(noise, "compact", effort="quick", rungs=["pointwise"])
     assert (
         cell.tiers.covariance.value
-        == pyverify.ceiling(noise.surrogate(), "compact").lower.value
+        == pyverify.ceiling(noise.surrogate(), "compact", effort="quick").lower.value
         > 1.1
     )
     assert cell.tiers.covariance.value * cell.tiers.higher_order.value == pytest.approx(

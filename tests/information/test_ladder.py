@@ -17,7 +17,7 @@ def test_rungs_rise_on_confusion_and_the_chains_cap_them():
         assert rungs["linear"] == 1 < rungs["pointwise"] < rungs["quadratic"] < rungs["cubic"]
         assert rungs["conv"] > rungs["quadratic"]
         assert cell.upper.method == "posterior chains"
-        assert cell.lower.value < cell.upper.value < 1.25 * cell.lower.value
+        assert cell.lower.value - 1e-9 < cell.upper.value < 1.25 * cell.lower.value
         assert cell.tiers.covariance.value == 1
         assert cell.verdict == "gain"
 

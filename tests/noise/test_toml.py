@@ -55,7 +55,7 @@ def test_a_base_is_changed_key_by_key(command, tmp_path):
         ('[spectrum.a]\nkind = "power-law"\namplitude = 0', "spectrum"),
         ('floor = 1\n[spectrum.a]\nkind = "power-law"\nslope = 900', "spectrum"),
         (
-            'floor = 1\n[spectrum.a]\nkind = "leakage"\nvariance = {kind = "normal", mean = 0, sd = 9}',
+            '[spectrum.a]\nkind = "leakage"\nvariance = {kind = "normal", mean = 0, sd = 9}',
             "negative",
         ),
     ],

@@ -82,6 +82,8 @@ def chain_bracket(
         return np.array(rows)
 
     results = np.array(list(track(thread_map(gaps, range(maps)), "Running posterior chains", maps)))
+    # The bracket's width cannot be negative, though its estimate can.
+    results[..., 0] -= np.maximum((results[..., 0] - results[..., 1]).mean(axis=0), 0)
     return [
         Bracket(*(_plus(control.rung, Estimate.from_samples(gap)) for gap in results[:, index].T))
         for index, control in enumerate(controls)

@@ -61,10 +61,7 @@ def _anchors(fold: Fitted, moments: Moments) -> Sequence[scoring.Anchor | None]:
     nothing = [None] * len(fold.heads)
     if not isinstance(training.sample, ModelSample) or name not in fold.fields.names:
         return nothing
-    gains = [
-        {rung: heads[rung].validated - heads[LINEAR].validated for rung in heads}
-        for heads in fold.heads
-    ]
+    gains = [{rung: head.merit for rung, head in heads.items()} for heads in fold.heads]
     worthwhile = 0.02 * len(training.split.validate)
     if not any(gain[name] > max(worthwhile, max(gain.values()) / 2) for gain in gains):
         return nothing

@@ -12,7 +12,7 @@ from pyverify.core.templates import COMPACT, Template
 from pyverify.core.types import Complexes, Floats
 from pyverify.information.ladder.fields import RUNGS, Fields
 from pyverify.information.ladder.head import Head, fit_head
-from pyverify.information.ladder.moments import MomentMeter
+from pyverify.information.ladder.moments import MomentMeter, Moments
 from pyverify.information.ladder.reweight import resolution_for
 from pyverify.information.ladder.rung import Training, choose_device, reproducible
 from pyverify.information.samples import Sample, Split
@@ -38,7 +38,7 @@ class Fitted:
     def choice(self, template: int) -> str:
         """The rung that validates best."""
         heads = self.heads[template]
-        return max(heads, key=lambda name: heads[name].validated)
+        return max(heads, key=lambda name: heads[name].merit)
 
     def coefficients(self, template: int) -> Floats:
         """Of the rung that validates best."""
@@ -80,15 +80,20 @@ def fit_ladder(
                 rung.fit(training)
             moments = fields.measure(training, meter, split.validate, "Validating")
             linear = 1 + (example.weights is not None)
-            columns = {LINEAR: [], **fields.columns(linear)}
-            if len(rungs) > 1:
-                columns[COMBINED] = list(range(linear, moments.response.shape[-1]))
-            heads = [
-                {name: fit_head(moments.source(i), linear, own) for name, own in columns.items()}
-                for i in range(len(templates))
-            ]
+            heads = [_heads(moments.source(i), linear, fields) for i in range(len(templates))]
             fitted.append(Fitted(fields, heads, linear, training, meter))
     return fitted
+
+
+def _heads(moments: Moments, linear: int, fields: Fields) -> dict[str, Head]:
+    """A head for each rung, and one for all the rungs that have something to add."""
+    columns = {LINEAR: [], **fields.columns(linear)}
+    heads = {name: fit_head(moments, linear, own) for name, own in columns.items()}
+    if len(fields.rungs) > 1:
+        best = max(head.merit for head in heads.values())
+        useful = [i for name, own in columns.items() if heads[name].merit > best / 10 for i in own]
+        heads[COMBINED] = fit_head(moments, linear, useful)
+    return heads
 
 
 def _emphasis(sample: Sample, bands: Floats) -> Floats:

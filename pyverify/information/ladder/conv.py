@@ -17,7 +17,6 @@ _CHANNELS = 16
 _DILATIONS = (2, 1, 3)
 _REACH = 1 + sum(_DILATIONS)
 _SHARD_PIXELS = 2**14
-_MAX_EPOCHS = 50
 
 
 class Conv(Rung):
@@ -76,7 +75,10 @@ class Conv(Rung):
 
         held = training.first(training.split.validate, training.effort.pick(2**19, 2**21, 2**22))
         work = training.share * training.effort.pick(250, 2000, 8000) * _SHARD_PIXELS
-        steps = min(work / (size * self.grid.size), _MAX_EPOCHS * len(maps) / (SHARDS * size))
+        steps = min(
+            work / (size * self.grid.size),
+            training.effort.pick(10, 50, 100) * len(maps) / (SHARDS * size),
+        )
         descend(
             self,
             fit_loss,

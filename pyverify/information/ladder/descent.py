@@ -51,7 +51,7 @@ def descend(
         done = step / steps
         optimiser.param_groups[0]["lr"] = rate * min(20 * done + 0.02, 1) * (1 - done)
         optimiser.step()
-        if (steps - 1 - step) % max(1, steps // _CHECKPOINTS) == 0:
+        if (steps - 1 - step) % max(10, steps // _CHECKPOINTS) == 0:
             with torch.no_grad():
                 held_out = validation_loss()
             if held_out < best_loss:

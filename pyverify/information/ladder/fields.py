@@ -32,7 +32,6 @@ RUNGS = tuple(_KINDS)
 
 _STEP = 3e-3
 _PROBED_PIXELS = 2**22
-_MAX_PROBES = 8
 
 
 class Fields(nn.Module):
@@ -83,7 +82,11 @@ class Fields(nn.Module):
         self, training: Training, meter: MomentMeter, maps: Integers, label: str
     ) -> Moments:
         """The moments of each independent group of those maps. A weight map comes first."""
-        repeats = int(np.clip(_PROBED_PIXELS // (len(maps) * self.grid.size), 1, _MAX_PROBES))
+        repeats = int(
+            np.clip(
+                _PROBED_PIXELS // (len(maps) * self.grid.size), 1, training.effort.pick(2, 8, 16)
+            )
+        )
         tiled = training.sample.batch(maps[:1]).scored is not None
 
         def one_probe(batch: Batch, indices: Integers, repeat: int) -> Moments:

@@ -12,11 +12,12 @@ from pyverify.information.samples import Batch
 
 _KNOTS = 97
 _SCALE, _REACH = 0.3, 6.0
-_ROUGHNESS_PENALTIES = (1e1, 1e2, 1e3, 1e4, 1e5)
+_ROUGHNESS_PENALTIES = np.logspace(1, 9, 17)
+_CAUTION = 3
 
 
 class Pointwise(Rung):
-    """Piecewise linear in asinh(x), and level far out. The fit is one banded solve."""
+    """Piecewise linear in asinh(x), and level far out. The fit is one linear solve."""
 
     name = "pointwise"
     heights: Tensor
@@ -31,22 +32,27 @@ class Pointwise(Rung):
         return to_modes(torch.lerp(self.heights[left], self.heights[left + 1], share))[:, None]
 
     def fit(self, training: Training) -> None:
-        """Maximise 2E[g′] − E[g²], with the penalty on curvature that validates best."""
-        pixels = training.effort.pick(2**21, 2**23, 2**24)
-        (gram, slope), (held_gram, held_slope) = (
-            self._sums(training, training.first(maps, pixels))
-            for maps in (training.split.fit, training.split.validate)
-        )
-        curvature = np.diff(np.eye(_KNOTS), 2, axis=0)
-        fits = [
-            linalg.solve(gram + penalty * curvature.T @ curvature + np.eye(_KNOTS), slope)
-            for penalty in _ROUGHNESS_PENALTIES
-        ]
-        best = max(fits, key=lambda h: float(2 * h @ held_slope - h @ held_gram @ h))
-        self.heights.copy_(training.tensor(best))
+        """Maximise 2E[g′] − E[g²], as smoothly as Takeuchi's information criterion asks.
 
-    def _sums(self, training: Training, indices: Integers) -> tuple[Floats, Floats]:
-        """Σψψᵀ and Σψ′ over pixels, for the hat functions ψ."""
+        A validation set is no help here: a rough g has so noisy a value that it wins by luck.
+        """
+        maps = training.first(training.split.fit, training.effort.pick(2**21, 2**23, 2**24))
+        gram, slope, slope_variance = self._sums(training, maps)
+        third = np.diff(np.eye(_KNOTS), 3, axis=0)
+
+        def fitted(penalty: float) -> tuple[float, Floats]:
+            inverse = linalg.inv(gram + penalty * third.T @ third + 0.1 * np.eye(_KNOTS))
+            heights = inverse @ slope
+            optimism = 2 * np.sum(inverse * slope_variance)
+            return float(
+                2 * heights @ slope - heights @ gram @ heights - _CAUTION * optimism
+            ), heights
+
+        best = max(map(fitted, _ROUGHNESS_PENALTIES), key=lambda fit: fit[0])
+        self.heights.copy_(training.tensor(best[1]))
+
+    def _sums(self, training: Training, indices: Integers) -> tuple[Floats, Floats, Floats]:
+        """Σψψᵀ, Σψ′ and Σψ′ψ′ᵀ over pixels, for the hat functions ψ."""
 
         def measure(batch: Batch, _: Integers) -> Floats:
             x = self.to_maps(training.tensor(batch.modes)).cpu()
@@ -54,12 +60,13 @@ class Pointwise(Rung):
             left, share = (part.numpy() for part in _locate(x))
             inside = (share > 0) & (share < 1)
             rate = inside * (_KNOTS - 1) / (2 * _REACH) / np.hypot(x.numpy(), _SCALE)
-            terms = ((1 - share) ** 2, share**2, share * (1 - share), rate)
+            terms = ((1 - share) ** 2, share**2, share * (1 - share), rate, rate**2)
             return np.array([np.bincount(left, term, _KNOTS - 1) for term in terms])
 
-        lower, upper, both, rate = np.sum(list(training.over(indices, measure)), axis=0)
+        lower, upper, both, rate, squares = np.sum(list(training.over(indices, measure)), axis=0)
         gram = np.diag(np.r_[lower, 0] + np.r_[0, upper]) + np.diag(both, 1) + np.diag(both, -1)
-        return gram, np.r_[0, rate] - np.r_[rate, 0]
+        steps = np.diff(np.eye(_KNOTS), axis=0)
+        return gram, steps.T @ rate, (steps.T * squares) @ steps
 
 
 def _locate(x: Tensor) -> tuple[Tensor, Tensor]:

@@ -13,7 +13,6 @@ from pyverify.core.grid import Grid
 from pyverify.core.seeds import stream
 from pyverify.core.types import Integers
 from pyverify.information.ladder.descent import SHARDS, descend, initialise
-from pyverify.information.ladder.moments import band_index
 from pyverify.information.ladder.rung import Rung, Training
 from pyverify.information.samples import Batch
 
@@ -21,6 +20,9 @@ _GROUPS = 8
 _HIDDEN = 64
 _SHARD_MAPS = 96
 _MAX_EPOCHS = 30
+_MIN_STEPS = 30
+_FIRST_BAND = 64
+_HOLD = 0.02
 _TINY = 1e-12
 
 
@@ -43,7 +45,7 @@ class Reweight(Rung):
         places = stream(0, "cell groups").permutation(_GROUPS * self._per_group)
         constants = {
             "cells": places[cells],
-            "bands": band_index(grid) // 2,
+            "bands": _bands(grid),
             "multiplicity": grid.multiplicity.astype(np.float32),
         }
         for name, values in constants.items():
@@ -56,7 +58,9 @@ class Reweight(Rung):
 
     def forward(self, modes: Tensor) -> Tensor:
         """The modes under each of the two filters."""
-        by_band = 1 / self._mean_power(modes, self.bands, int(self.bands.max()) + 1)
+        power = self._mean_power(modes, self.bands, int(self.bands.max()) + 1)
+        # 1/power has no variance in a band that few modes are left in, unless it is held back.
+        by_band = 1 / (power + _HOLD * power.mean(dim=1, keepdim=True))
         by_cell = self._log_gains(self._cell_power(modes)).exp()
         gains = torch.stack([by_band[:, self.bands], by_cell[:, self.cells]], dim=1)
         return modes[:, None] * gains.view(len(modes), self.width, *self.grid.mode_shape)
@@ -98,7 +102,7 @@ class Reweight(Rung):
             return loss(fit[rows])
 
         work = training.share * training.effort.pick(500, 3000, 10000)
-        steps = min(work, max(100, _MAX_EPOCHS * len(fit) / (SHARDS * _SHARD_MAPS)))
+        steps = min(work, max(_MIN_STEPS, _MAX_EPOCHS * len(fit) / (SHARDS * _SHARD_MAPS)))
         label = "Training the reweight rung"
         descend(self, fit_loss, lambda: float(loss(held)), steps=int(steps), rate=0.01, label=label)
 
@@ -131,6 +135,15 @@ def _compress(power: Tensor) -> Tensor:
 def resolution_for(maps: int, *, tiled: bool) -> float:
     """As fine as the data can fit. A tile's edges tie each mode to its neighbours."""
     return float(np.clip((maps / 30000) ** 0.4, 0.1, 0.3 if tiled else 1))
+
+
+def _bands(grid: Grid) -> Integers:
+    """Rings that hold 64, 256, 1024... modes in all. The last takes in any small remainder."""
+    rank = np.searchsorted(
+        np.sort(np.repeat(grid.k.ravel(), grid.multiplicity.ravel().astype(int))), grid.k
+    )
+    edges = _FIRST_BAND * 4 ** np.arange(12)
+    return np.searchsorted(edges[2 * edges <= grid.size], rank, side="right")
 
 
 def _cells(grid: Grid, resolution: float) -> Integers:

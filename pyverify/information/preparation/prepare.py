@@ -164,7 +164,7 @@ def _subtracted_modes(processing: cleaning.Processing, grid: Grid, *, periodic: 
     # A tile blurs each mode over its neighbours.
     blur_y, blur_x = (0 if periodic else 1.5 / n for n in grid.shape)
     rows, columns = grid.kx <= blur_x, np.abs(grid.ky) <= blur_y
-    return (
+    return np.asarray(
         (rows & processing.rows)
         | (columns & processing.columns)
         | ((grid.k == 0) & processing.means)
