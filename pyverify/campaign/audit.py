@@ -16,7 +16,7 @@ from pyverify.campaign.agreement import SIGMAS, first_difference, same_arithmeti
 from pyverify.campaign.folder import Folder, checksum
 from pyverify.campaign.grounds import ceilings_in, grounds
 from pyverify.campaign.plan import Plan
-from pyverify.campaign.results import Stored, attempt, code_digest, package_versions
+from pyverify.campaign.results import Stored, attempt, check_device, code_digest, package_versions
 from pyverify.core.effort import Effort
 from pyverify.core.errors import CheckFailedError, InputError
 from pyverify.core.progress import track
@@ -75,6 +75,7 @@ def audit_campaign(
     if recompute < 1:
         raise InputError(f"an audit recomputes at least 1 cell, not {recompute}", recompute)
     folder, seed = Folder(Path(out)), secrets.randbits(31) if seed is None else seed
+    check_device(device)
     plan = folder.plan()
     results, faults = folder.results(plan)
     records = [stored.result for stored in results.values()]
@@ -84,6 +85,7 @@ def audit_campaign(
         _check("code", foreign, f"the results came from this code, {code_digest()[:12]}"),
         _table(folder, plan, results),
         audit_ordering(ceilings_in(records)),
+        *_verdicts(results),
     ]
     slow = {
         "recomputation": lambda: _recomputation(plan, results, recompute, seed, device),
@@ -118,6 +120,13 @@ def _table(folder: Folder, plan: Plan, results: dict[str, Stored]) -> Check:
     return _check("table", [] if same else [fault], f"{folder.table.name} matches the results")
 
 
+def _verdicts(results: dict[str, Stored]) -> list[Check]:
+    """N6 for estimators, where there are any."""
+    judged = {n: s.result.verdict for n, s in results.items() if s.result.kind == "certification"}
+    faults = [f"{name} is past its ceiling" for name in judged if judged[name] == "impossible"]
+    return [_check("verdicts", faults, "no estimator is past its ceiling")] if judged else []
+
+
 def _recomputation(
     plan: Plan, results: dict[str, Stored], count: int, seed: int, device: str | None
 ) -> Check:
@@ -125,7 +134,7 @@ def _recomputation(
     picks = [measured[i] for i in stream(seed, "audit").permutation(len(measured))[:count]]
     faults, agreed = [] if picks else ["no cell was measured"], []
     for entry in track(picks, "Recomputing", len(picks)):
-        stored, again = results[entry.name], attempt(entry, plan.home, device)
+        stored, again = results[entry.name], attempt(entry, plan.working_folder, device)
         if again.text is None:
             faults.append(f"{entry.name} cannot be recomputed: {again.failure}")
         elif difference := first_difference(

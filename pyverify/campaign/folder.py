@@ -98,8 +98,11 @@ class Folder:
         return plan.model_copy(update={"home": home})
 
     def save_result(self, name: str, text: str) -> None:
-        """Store a `Stored`, given as JSON."""
-        self._save(self.cell(name), text)
+        """Store a `Stored`, given as JSON. The result that it replaces is kept in `superseded`."""
+        if (path := self.cell(name)).is_file() and (old := path.read_bytes()) != _sealed(text):
+            kept = self.path / "superseded" / f"{name}.{hashlib.sha256(old).hexdigest()[:8]}.json"
+            _write(kept, old)
+        self._save(path, text)
 
     def result(self, entry: Entry) -> Stored:
         """That cell's result, or an `UnusableError` that says what is wrong with it."""
@@ -119,14 +122,10 @@ class Folder:
         return results, faults
 
     def _save(self, path: Path, text: str) -> None:
-        content = json.loads(text)
-        sealed = json.dumps(content | {"checksum": checksum(content)}, indent=1).encode() + b"\n"
-        if path.is_file() and path.read_bytes() == sealed:
-            return
-        self.certificate.unlink(missing_ok=True)
-        path.parent.mkdir(exist_ok=True)
-        with replacing(path) as scratch:
-            scratch.write_bytes(sealed)
+        sealed = _sealed(text)
+        if not path.is_file() or path.read_bytes() != sealed:
+            self.certificate.unlink(missing_ok=True)
+            _write(path, sealed)
 
     def _check_owner(self, campaign: str) -> None:
         names = [path.name for path in self.path.iterdir()]
@@ -145,6 +144,17 @@ class Folder:
 def checksum(content: dict[str, Any]) -> str:
     """The SHA-256 of JSON content, whatever its layout."""
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def _sealed(text: str) -> bytes:
+    content = json.loads(text)
+    return json.dumps(content | {"checksum": checksum(content)}, indent=1).encode() + b"\n"
+
+
+def _write(path: Path, content: bytes) -> None:
+    path.parent.mkdir(exist_ok=True)
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
 
 
 def _read(path: Path, schema: type[Content]) -> Content:

@@ -9,7 +9,7 @@ from pyverify.proofs.theorems import Theorem, theorems
 _BY_KIND = {
     "channel": ("prior_not_observation", "zero_column_is_blind", "measured_is_not_accurate"),
     "drift": ("prior_not_observation", "zero_column_is_blind"),
-    "network": ("cramer_rao", "advantage_le_ceiling"),
+    "certification": ("cramer_rao", "advantage_le_ceiling"),
 }
 _ANY_CEILING = ("cramer_rao", "one_le_ceiling", "ceiling_eq_one_iff", "information_ordering")
 _BY_FIELD = {

@@ -71,6 +71,11 @@ class Plan(Value):
     home: str | None
     cells: list[Entry]
 
+    @property
+    def working_folder(self) -> Path:
+        """Where its cells are computed."""
+        return _built_in_folder() if self.home is None else Path(self.home)
+
 
 class _Document(Parameters):
     title: str | None = None
@@ -88,10 +93,14 @@ class _Labels(Parameters):
 
 
 def built_in() -> dict[str, Path]:
-    """The campaigns' files: inside an installed package, and beside the package in a checkout."""
+    """The built-in campaigns' files, by name."""
+    return {path.stem: path for path in sorted(_built_in_folder().glob("*.toml"))}
+
+
+def _built_in_folder() -> Path:
+    """Inside an installed package, and beside the package in a checkout."""
     installed = _PACKAGE / "campaigns"
-    folder = installed if installed.is_dir() else _PACKAGE.parent / "campaigns"
-    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+    return installed if installed.is_dir() else _PACKAGE.parent / "campaigns"
 
 
 def load_plan(

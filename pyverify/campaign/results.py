@@ -86,7 +86,15 @@ def package_versions(packages: Iterable[str]) -> dict[str, str]:
     return versions
 
 
-def attempt(entry: Entry, home: str | None, device: str | None) -> Attempt:
+def check_device(device: str | None) -> None:
+    """Refuse a device that is not there, before every cell fails on it."""
+    if device is not None:
+        from pyverify.information.ladder.rung import choose_device
+
+        choose_device(device)
+
+
+def attempt(entry: Entry, home: Path, device: str | None) -> Attempt:
     """Compute one cell. Whatever goes wrong in it is reported and not raised."""
     start = time.perf_counter()
     try:
@@ -101,9 +109,9 @@ def attempt(entry: Entry, home: str | None, device: str | None) -> Attempt:
     return Attempt(entry.name, time.perf_counter() - start, text=text)
 
 
-def _compute(entry: Entry, home: str | None, device: str | None) -> Stored:
+def _compute(entry: Entry, home: Path, device: str | None) -> Stored:
     code = code_digest()
-    with chdir(home or "."), watching(lambda items, label, total: items):
+    with chdir(home), watching(lambda items, label, total: items):
         result = entry.task.run(device)
         if entry.task.inputs() != entry.inputs:
             raise InputError("its model or files have changed since the campaign was planned")

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from concurrent.futures import Executor
-from contextlib import chdir
+from contextlib import chdir, closing
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Literal
 
 from pyverify.campaign.folder import Folder
-from pyverify.campaign.plan import Plan, load_plan
-from pyverify.campaign.results import Stored, attempt, code_digest
+from pyverify.campaign.plan import Entry, Plan, load_plan
+from pyverify.campaign.results import Stored, attempt, check_device, code_digest
 from pyverify.campaign.workers import on_executor, on_processes
 from pyverify.core.effort import Effort
 from pyverify.core.errors import CheckFailedError
@@ -68,30 +68,24 @@ def run_campaign(
         InputError: Before anything is written, for a faulty campaign or a folder that is taken.
     """
     plan, folder = load_plan(campaign, effort=effort, seed=seed), Folder(Path(out).absolute())
+    check_device(device)
     with folder.claimed(plan.name):
         folder.save_plan(plan)
-        found = folder.results(plan)[0]
-        outdated = {name for name, stored in found.items() if stored.code != code_digest()}
-        done = {name for name, stored in found.items() if stored.measured} - outdated
-        with chdir(plan.home or "."):
-            pending = [entry for entry in plan.cells if entry.name not in done]
-            pending.sort(key=lambda entry: -entry.task.cost())
-        redone = f", {len(outdated)} of them because the code has changed" if outdated else ""
-        log(f"{len(done)} done already, {len(pending)} to compute{redone}")
-
-        work = partial(attempt, home=plan.home, device=device)
+        pending = _pending(folder, plan, log)
+        work = partial(attempt, home=plan.working_folder, device=device)
         attempts = (
             on_executor(work, pending, executor) if executor else on_processes(work, pending, jobs)
         )
         computed, failed = [], {}
-        for count, ended in enumerate(attempts, 1):
-            if ended.text is None:
-                failed[ended.name] = str(ended.failure)
-            else:
-                folder.save_result(ended.name, ended.text)
-                computed.append(ended.name)
-            status = f"failed: {ended.failure}" if ended.failure else f"{ended.seconds:.1f} s"
-            log(f"[{count}/{len(pending)}] {ended.name}: {status}")
+        with closing(attempts):
+            for count, ended in enumerate(attempts, 1):
+                if ended.text is None:
+                    failed[ended.name] = str(ended.failure)
+                else:
+                    folder.save_result(ended.name, ended.text)
+                    computed.append(ended.name)
+                status = f"failed: {ended.failure}" if ended.failure else f"{ended.seconds:.1f} s"
+                log(f"[{count}/{len(pending)}] {ended.name}: {status}")
         return _report(folder, plan, computed, failed)
 
 
@@ -100,6 +94,18 @@ def report_campaign(out: str | PathLike[str]) -> CampaignRun:
     folder = Folder(Path(out))
     with folder.claimed(folder.plan().name):
         return _report(folder, folder.plan(), [], {})
+
+
+def _pending(folder: Folder, plan: Plan, log: Callable[[str], None]) -> list[Entry]:
+    """The cells to compute, the longest first."""
+    found = folder.results(plan)[0]
+    outdated = {name for name, stored in found.items() if stored.code != code_digest()}
+    done = {name for name, stored in found.items() if stored.measured} - outdated
+    pending = [entry for entry in plan.cells if entry.name not in done]
+    redone = f", {len(outdated)} of them because the code has changed" if outdated else ""
+    log(f"{len(done)} done already, {len(pending)} to compute{redone}")
+    with chdir(plan.working_folder):
+        return sorted(pending, key=lambda entry: -entry.task.cost())
 
 
 def _report(folder: Folder, plan: Plan, computed: list[str], failed: dict[str, str]) -> CampaignRun:

@@ -4,7 +4,7 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import (
     FIRST_COMPLETED,
     BrokenExecutor,
@@ -15,6 +15,7 @@ from concurrent.futures import (
     wait,
 )
 from contextlib import contextmanager
+from typing import cast
 
 from threadpoolctl import threadpool_limits
 
@@ -28,7 +29,7 @@ Work = Callable[[Entry], Attempt]
 _DIED = "its process died, perhaps for want of memory. Fewer --jobs need less."
 
 
-def on_executor(work: Work, entries: Sequence[Entry], executor: Executor) -> Iterator[Attempt]:
+def on_executor(work: Work, entries: Sequence[Entry], executor: Executor) -> Generator[Attempt]:
     """The attempts, as they finish."""
     futures = [executor.submit(work, entry) for entry in entries]
     try:
@@ -38,7 +39,7 @@ def on_executor(work: Work, entries: Sequence[Entry], executor: Executor) -> Ite
             future.cancel()
 
 
-def on_processes(work: Work, entries: Sequence[Entry], jobs: int | None) -> Iterator[Attempt]:
+def on_processes(work: Work, entries: Sequence[Entry], jobs: int | None) -> Generator[Attempt]:
     """The attempts, as they finish. A single job runs in this process.
 
     Each process is a pool of its own, since a death in a shared pool fails every waiting cell.
@@ -91,7 +92,7 @@ def mpi_ranks() -> Iterator[Executor | None]:
     neighbours = world.Split_type(MPI.COMM_TYPE_SHARED).allgather(set(cores) if computes else set())
     _limit_threads(min(thread_count(), core_share(set(cores), neighbours)))
     with MPICommExecutor(world, root=0) as executor:
-        yield executor
+        yield cast(Executor | None, executor)
 
 
 def core_share(mine: set[int], workers: Sequence[set[int]]) -> int:

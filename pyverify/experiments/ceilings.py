@@ -1,6 +1,7 @@
 """The ceiling of one noise as a task, with the ladder beside an exact value if that is wanted."""
 
 import hashlib
+from abc import abstractmethod
 from typing import Any, Literal
 
 from pydantic import Field
@@ -11,6 +12,7 @@ from pyverify.api.noise import NoiseOptions, beam_for, resolve_noise
 from pyverify.api.optics import resolve_templates
 from pyverify.core.beams import ImageBeam
 from pyverify.core.errors import InputError, unknown_name
+from pyverify.core.estimate import Bound, Estimate
 from pyverify.experiments.task import Task, file_digest
 from pyverify.information.result import Ceiling
 from pyverify.io.arrays import split_selector
@@ -27,12 +29,16 @@ class NoiseTask(Task):
 
     noise: str
     model: dict[str, Any] = Field(default_factory=dict)
-    templates: tuple[str, ...] = ("compact", "extended")
     beam: str | None = None
     pixel: str | None = None
     periodic: bool = False
     mask: str | None = None
     depth: str | None = None
+
+    @property
+    @abstractmethod
+    def shapes(self) -> tuple[str, ...]:
+        """The templates that it uses."""
 
     def resolved(self) -> NoiseModel | MapSet:
         """The model with its changes, or the maps."""
@@ -53,8 +59,8 @@ class NoiseTask(Task):
     def inputs(self) -> dict[str, str]:
         """The model as it resolves, and each file."""
         noise = self.resolved()
-        beam_for(noise, resolve_templates(self.templates, noise.pixel))
-        digests, names = {}, [*self.templates, self.beam, self.mask, self.depth]
+        beam_for(noise, resolve_templates(self.shapes, noise.pixel))
+        digests, names = {}, [*self.shapes, self.beam, self.mask, self.depth]
         if isinstance(noise, NoiseModel):
             image = noise.beam.image.values.tobytes() if isinstance(noise.beam, ImageBeam) else b""
             digests["model"] = hashlib.sha256(noise.model_dump_json().encode() + image).hexdigest()
@@ -70,14 +76,21 @@ class CeilingTask(NoiseTask):
     """`pyverify.ceiling`.
 
     Attributes:
-        ladder: Run the ladder on the model's maps even where the ceiling is known exactly.
+        ladder: Run the ladder on the model's maps even where the ceiling is known exactly. The
+            rung that validated best is then listed again, as `chosen`.
     """
 
     kind: Literal["ceiling"] = "ceiling"
+    templates: tuple[str, ...] = ("compact", "extended")
     ladder: bool = False
     maps_only: bool = False
     keep_sources: bool = False
     rungs: tuple[str, ...] | None = None
+
+    @property
+    def shapes(self) -> tuple[str, ...]:
+        """Its templates."""
+        return self.templates
 
     def run(self, device: str | None = None) -> Ceiling:
         """The tightest bracket, with the rungs."""
@@ -101,7 +114,7 @@ class CeilingTask(NoiseTask):
         cells = [
             exact.model_copy(
                 update={
-                    "rungs": climbed.rungs,
+                    "rungs": climbed.rungs | {"chosen": _estimate(climbed.lower)},
                     "first_rung": climbed.first_rung,
                     "heavy_tailed": climbed.heavy_tailed,
                     "notes": list(dict.fromkeys(exact.notes + climbed.notes)),
@@ -127,3 +140,7 @@ class CeilingTask(NoiseTask):
             return 1.0
         climbs = self.ladder or self.maps_only or bool(noise.structure)
         return 0.02 + climbs + (noise.counts is not None)
+
+
+def _estimate(bound: Bound) -> Estimate:
+    return Estimate(value=bound.value, error=bound.error)

@@ -55,7 +55,6 @@ def neural(sound: Floats, bitrate: float, codec: str, weights: str, device: str 
 
     family: Any = transformers.MimiModel if codec == "mimi" else transformers.EncodecModel
     where = choose_device(device)
-    transformers.utils.logging.disable_progress_bar()
     try:
         network, loading = family.from_pretrained(weights, output_loading_info=True)
     except OSError as error:

@@ -79,7 +79,7 @@ class FalseAdvantageTask(Task):
 
         setting = _SETTINGS[self.case]
         noise, template = model(setting.noise, shape=(self.side, self.side)), setting.template
-        maps, rungs = self._maps(noise), RUNGS if self.rungs is None else self.rungs
+        maps, rungs = self.maps(noise), RUNGS if self.rungs is None else self.rungs
         if self.case == "zeroed-mode":
             spurious = careless.trust_every_mode(noise, maps, template)
         elif self.case == "no-floor":
@@ -108,7 +108,8 @@ class FalseAdvantageTask(Task):
         )
         return FalseAdvantage(mistake=setting.mistake, careless=spurious, right=right)
 
-    def _maps(self, noise: NoiseModel) -> Floats:
+    def maps(self, noise: NoiseModel) -> Floats:
+        """The maps that both analyses get."""
         count = self.effort.pick(256, 1024, 4096)
         if self.case == "edges":
             return self._cutouts(noise, count)

@@ -25,7 +25,8 @@ def draw_operator(
     In a banded one, a sensor sees only its own mode and two on either side.
     """
     own, shared = rng.standard_normal((SENSORS, MODES)), rng.standard_normal((SENSORS, 1))
-    operator = (math.sqrt(1 - correlation) * own + math.sqrt(correlation) * shared) / MODES**0.5
+    mixed = math.sqrt(1 - correlation) * own + math.sqrt(correlation) * shared
+    operator: Floats = mixed / MODES**0.5
     distance = np.arange(SENSORS)[:, None] * MODES // SENSORS - np.arange(MODES)
     return operator * (np.abs(distance) <= _BAND_HALF_WIDTH) if banded else operator
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _SECTIONS: dict[str, Callable[[Cells[Any]], Section]] = {
     "ceiling": campaign_ceilings.section,
     "false-advantage": campaign_gains.false_advantages,
+    "network": campaign_gains.networks,
     "channel": campaign_essay.channel,
     "drift": campaign_essay.drift,
     "codec": campaign_essay.codec,

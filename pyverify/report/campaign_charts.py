@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 MOST_ROWS = 60
 GAIN = "gain in variance over the matched filter"
 _MOST_SWEEPS = 12
-_MARKS = {
+_MARKS: dict[str, dict[str, Any]] = {
     "exact η": {"marker": "o", "linestyle": ""},
     "bracket on η": {"marker": "|", "linewidth": 4, "markersize": 9},
     "ladder": {"marker": "D", "linestyle": "", "markerfacecolor": "white", "markersize": 4},
@@ -31,7 +31,9 @@ _MARKS = {
 
 
 def whole_ladder(cell: Cell) -> Estimate | None:
-    """The last rung, which combines the others. The highest of them would be biased upwards."""
+    """The rung that validated best, or else the combined one. The highest would be biased."""
+    if cell.lower.method.endswith(" rung"):
+        return cell.lower
     return list(cell.rungs.values())[-1] if cell.rungs else None
 
 
@@ -78,11 +80,15 @@ def chart(regimes: Mapping[str, Cells[Ceiling]]) -> Figure:
         axes.set(xscale="log", ylim=(len(cells) - 0.5, -0.5))
         axes.set_title(heading, loc="left", fontsize=10)
         axes.grid(axis="x", alpha=0.3)
-    panels[-1].set(xlabel=GAIN, xlim=(None, max(2, panels[-1].get_xlim()[1])))
+    panels[-1].set(xlabel=GAIN, xlim=(0.85, max(2, panels[-1].get_xlim()[1])))
     plain_log_ticks(panels[-1].xaxis)
-    keys = {name: {"color": "0.4", "label": name} | _MARKS[name] for name in _MARKS if name in used}
-    add_legend(figure, palette, *(Line2D([], [], **style) for style in keys.values()))
+    keys = (Line2D([], [], label=name, **_style(name, "0.4")) for name in _MARKS if name in used)
+    add_legend(figure, palette, *keys)
     return figure
+
+
+def _style(mark: str, colour: str) -> dict[str, Any]:
+    return {"color": colour, **_MARKS[mark]}
 
 
 def _mark(axes: Axes, entry: "Entry", cell: Cell, height: float, colour: str) -> set[str]:
@@ -99,7 +105,8 @@ def _mark(axes: Axes, entry: "Entry", cell: Cell, height: float, colour: str) ->
             [estimate.value for estimate in estimates],
             [height] * len(estimates),
             xerr=[estimate.error for estimate in estimates],
-            **{"color": colour, "elinewidth": 0.8} | _MARKS[name],
+            elinewidth=0.8,
+            **_style(name, colour),
         )
     return set(marks)
 
@@ -108,7 +115,7 @@ def sweeps(cells: Cells[Ceiling]) -> dict[str, Plot]:
     """A plot for each sweep over one number."""
     families: dict[tuple[str, str], list[tuple[Entry, Ceiling]]] = defaultdict(list)
     for entry, result in cells:
-        if len(entry.point) == 1 and not isinstance(*entry.point.values(), str):
+        if len(entry.point) == 1 and str not in map(type, entry.point.values()):
             families[entry.family, next(iter(entry.point))].append((entry, result))
     return {
         f"sweep-{number}": Plot(

@@ -62,9 +62,10 @@ def drift(cells: Cells["DriftDetection"]) -> Section:
         for entry, result in cells
     ]
     parts: list[Table | str] = [
-        "The AUC of each detector on the same trials, where 0.5 is chance. The matched gain is "
-        "ours, and the column norm is the essay's. The plain norm is a control: the norm of the "
-        "operator's column, without the essay's weighting by the frame.",
+        "The AUC of each detector on the same trials, where 0.5 is chance and 1 means that no "
+        "pair of modes was misranked. The matched gain is ours, and the column norm is the "
+        "essay's. The plain norm is a control: the norm of the operator's column, without the "
+        "essay's weighting by the frame.",
         tabulate(scores),
         "The estimator's mean absolute error on drifted and on healthy modes.",
         tabulate(facts),

@@ -106,6 +106,6 @@ def codec(cells: Cells["Invention"]) -> Figure:
         axes.plot(kilohertz, found.decoded_db, color="C3", linewidth=1, label="decoded")
         axes.set_title(entry.name, loc="left", fontsize=10)
         axes.set(ylabel="dBFS/Hz", xlim=(0, kilohertz[-1]))
-    panels[0].legend(loc="upper right", ncols=2, frameon=False)
+    panels[0].legend(loc="lower right", ncols=2, frameon=False)
     panels[-1].set_xlabel("frequency (kHz)")
     return figure

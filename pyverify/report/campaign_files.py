@@ -16,8 +16,8 @@ def write_report(run: "CampaignRun", *, page: Path, table: Path, figures: Path) 
     with replacing(table) as scratch:
         scratch.write_bytes(table_csv(run.plan, run.results))
     figures.mkdir(exist_ok=True)
-    images = {}
-    for section in sections(run.plan, run.results):
+    images, found = {}, sections(run.plan, run.results)
+    for section in found:
         for name, plot in section.plots.items():
             figure = plot.draw()
             with replacing(figures / f"{name}.png") as scratch:
@@ -26,4 +26,15 @@ def write_report(run: "CampaignRun", *, page: Path, table: Path, figures: Path) 
             figure.set_layout_engine("none")  # Laying it out again would take as long as drawing.
             with replacing(figures / f"{name}.pdf") as scratch:
                 figure.savefig(scratch, metadata={"CreationDate": None})
+    _drop_stale(figures, {name for section in found for name in section.plots})
     write_page(page, summarise(run), images, run.model_copy(update={"computed": []}))
+
+
+def _drop_stale(figures: Path, names: set[str]) -> None:
+    """Remove the figures that the last report drew and this one did not. Other files stay."""
+    index = figures / ".drawn"
+    stale = set(index.read_text(encoding="utf-8").split()) - names if index.is_file() else set()
+    for path in [*figures.glob("*.png"), *figures.glob("*.pdf")]:
+        if path.stem in stale:
+            path.unlink()
+    index.write_text("\n".join(sorted(names)), encoding="utf-8")

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from pyverify.information.result import Ceiling, Cell
 from pyverify.noise.model import NoiseModel
-from pyverify.report.campaign_charts import GAIN, add_legend, colours
+from pyverify.report.campaign_charts import GAIN, add_legend, colours, plain_log_ticks
 from pyverify.report.campaign_section import Cells, Plot
 from pyverify.report.page import new_figure
 
@@ -141,7 +141,8 @@ def _spectrum(axes: Axes, result: Ceiling, palette: dict[str, str]) -> None:
     if cell.profile:
         axes.plot(cell.profile.k, _gain(cell), color="0.2")
     axes.axhline(1, color="0.6", linewidth=1)
-    axes.set(xlim=(0, 0.5), ylim=(0, 1.1 * max(_gain(cell))))
+    axes.set(xlim=(0, 0.5), yscale="log", ylim=(0.9, max(2, 1.3 * max(_gain(cell)))))
+    plain_log_ticks(axes.yaxis)
 
 
 def _channels(axes: Axes, result: Ceiling, palette: dict[str, str]) -> None:
@@ -159,3 +160,4 @@ def _envelope(axes: Axes, result: Ceiling, palette: dict[str, str]) -> None:
         if cell.channels:
             axes.plot(*zip(*cell.channels.envelope, strict=True), color=palette[cell.template])
     axes.axhline(1, color="0.6", linewidth=1)
+    axes.set_ylim(0.99, max(1.05, axes.get_ylim()[1]))

@@ -1,6 +1,7 @@
 """The audit passes a sound folder, and fails each kind of fault for its own reason."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -118,3 +119,11 @@ def test_a_certificate_does_not_outlive_a_change(small, finished):
 def test_a_folder_that_is_no_campaigns_is_bad_input(command, tmp_path):
     assert command("campaign", "audit", tmp_path).status == 2
     assert not list(tmp_path.iterdir())
+
+
+def test_an_impossible_verdict_fails():
+    def stored(verdict):
+        return SimpleNamespace(result=SimpleNamespace(kind="certification", verdict=verdict))
+
+    assert audit._verdicts({"a": stored("beyond-linear")})[0].passed
+    assert not audit._verdicts({"a": stored("shrinkage"), "b": stored("impossible")})[0].passed

@@ -32,6 +32,8 @@ def test_a_rerun_computes_only_what_changed(small, finished):
     again = run_campaign(small, finished, jobs=1)
     assert again.computed == ["tilt-amplitude", "white"]
     assert again.results["white"].result.model["floor"] == 2
+    (kept,) = finished.glob("superseded/white.*.json")
+    assert json.loads(kept.read_text())["result"]["model"]["floor"] == 1
 
 
 def test_results_of_other_code_are_redone(small, finished, monkeypatch):
@@ -93,10 +95,12 @@ def test_a_second_run_is_refused_while_the_first_holds_the_folder(command, small
     assert (outcome.status, "another run" in outcome.err) == (2, True)
 
 
-def test_a_rerun_clears_half_written_files_and_keeps_the_users(small, finished):
+def test_a_rerun_clears_half_written_files_and_stale_figures_but_keeps_the_users(small, finished):
     (finished / "cells" / ".4242.white.json").write_text("{")
     (finished / "notes.txt").write_text("mine")
+    (finished / "figures" / "mine.png").write_text("mine")
     run_campaign(small, finished)
+    assert [path.name for path in finished.glob("figures/*.p*")] == ["mine.png"]
     assert not (finished / "cells" / ".4242.white.json").exists()
     assert (finished / "notes.txt").read_text() == "mine"
 
