@@ -69,7 +69,7 @@ class Grid:
         """The maps with these modes."""
         return fft.irfft2(modes, s=self.shape, norm="ortho")
 
-    def hermitian(self, modes: Complexes) -> Complexes:
+    def hermitian(self, modes: Complexes | Floats) -> Complexes:
         """The nearest modes that a real map has: columns that hold both k and −k must agree."""
         both, nearest = self.multiplicity[0] == 1, modes.astype(complex)
         nearest[:, both] = (modes[:, both] + np.roll(modes[::-1, both], 1, axis=0).conj()) / 2
