@@ -64,7 +64,8 @@ def main():
     whole = command_seconds("ceiling", "tilt")
     print(f"exact tilt: the paper's method {paper:.0f} s for one template")
     print(
-        f"  in Python {ours:.3f} s for two ({paper / ours:.0f}×); command {whole:.2f} s ({paper / whole:.0f}×)"
+        f"  in Python {ours:.3f} s for two ({paper / ours:.0f}×); "
+        f"command {whole:.2f} s ({paper / whole:.0f}×)"
     )
     print(f"pyverify --help: {command_seconds('--help'):.3f} s")
 
@@ -82,7 +83,8 @@ def main():
             median_seconds(lambda noise=noise: sum(map(len, noise.batches(range(count))))) / count
         )
         print(
-            f"drawing {name}: {streamed * 1e6:.0f} µs a map, NumPy {baseline * 1e6:.0f} µs ({baseline / streamed:.1f}×)"
+            f"drawing {name}: {streamed * 1e6:.0f} µs a map, "
+            f"NumPy {baseline * 1e6:.0f} µs ({baseline / streamed:.1f}×)"
         )
 
 

@@ -48,7 +48,7 @@ class Image:
         along_y = np.exp(-2j * np.pi * np.outer(grid.ky[:, 0], y))
         along_x = np.exp(-2j * np.pi * np.outer(x, grid.kx[0]))
         sampled = np.maximum(np.abs(grid.ky), grid.kx) * self.step <= 0.5 + 1e-9
-        return grid.hermitian(along_y @ self.values @ along_x * sampled * self.step**2)
+        return grid.hermitian(np.asarray(along_y @ self.values @ along_x * sampled * self.step**2))
 
     def _centre(self, grid: Grid) -> tuple[float, float]:
         """The peak's centroid, which is right for odd and even sizes. A whole map stays put."""
