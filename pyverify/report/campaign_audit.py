@@ -13,7 +13,9 @@ def summarise(certificate: "Certificate") -> Summary:
     rows = [(c.name, "passed" if c.passed else "FAILED", c.detail) for c in certificate.checks]
     parts: list[Table | str] = [Table(("check", "", "detail"), rows)]
     if not certificate.passed:
-        parts.append("Not certified. `campaign run` redoes missing, edited and outdated cells.")
+        mendable = any(not c.passed for c in certificate.checks if c.name in ("cells", "code"))
+        advice = " `campaign run` redoes missing, edited and outdated cells." if mendable else ""
+        parts.append(f"Not certified.{advice}")
     elif certificate.theorems:
         theorems = [(theorem.name, theorem.title or "") for theorem in certificate.theorems]
         parts.append(Table(("rests on the theorem", ""), theorems))
