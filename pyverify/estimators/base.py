@@ -17,7 +17,6 @@ from pyverify.estimators.bench.fingerprints import Fingerprints
 from pyverify.io.weights import write_weights
 
 Arrays = dict[str, np.ndarray]
-Response = Literal["shifts", "scales"] | None
 Kind = Literal[
     "resnet", "score", "matched", "weighted", "oracle", "mixture", "mixture-weighted", "tweedie"
 ]
@@ -58,14 +57,13 @@ class Estimator(ABC):
     Attributes:
         trained_on: The user's pixels that it has seen, which certification leaves out.
         twin: The same estimator, trained on the Gaussian surrogate.
-        response: How one map's estimate follows the amplitude, where that is known: it `shifts`
-            by as much, or it `scales` by a factor that depends on the noise alone.
+        shifts: Whether it is built so that adding a source adds its amplitude to the estimate.
     """
 
     card: Card
     trained_on: Fingerprints | None = field(default=None, kw_only=True, repr=False)
     twin: "Estimator | None" = field(default=None, kw_only=True, repr=False)
-    response: ClassVar[Response] = None
+    shifts: ClassVar[bool] = False
 
     def __call__(self, maps: ArrayLike) -> Floats:
         """The amplitudes."""

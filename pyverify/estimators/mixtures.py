@@ -6,7 +6,7 @@ out, so that their weights do not depend on the amplitude.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +17,7 @@ from pyverify.core.errors import InputError
 from pyverify.core.grid import power
 from pyverify.core.templates import Source
 from pyverify.core.types import Complexes, Floats
-from pyverify.estimators.base import Arrays, Card, Estimator, Response
+from pyverify.estimators.base import Arrays, Card, Estimator
 from pyverify.information.latent_table import LatentTable
 from pyverify.information.matched_filter import MatchedFilter
 from pyverify.information.mixture import spectral_nodes
@@ -78,7 +78,7 @@ class ModelFilter(Estimator):
 class OracleFilter(ModelFilter):
     """The best linear filter for each map. Call it with `latents`, (maps, entries)."""
 
-    response = "shifts"
+    shifts = True
 
     def __call__(self, maps: ArrayLike, latents: ArrayLike | None = None) -> Floats:
         """The amplitudes."""
@@ -96,7 +96,7 @@ class OracleFilter(ModelFilter):
 class MixtureFilter(ModelFilter):
     """Solves τᵀs(d − Aτ) = 0 with the mixture's exact score, s̃ = ñ·E[1/S_z | n]."""
 
-    response: ClassVar[Response] = "shifts"
+    shifts = True
 
     def estimate(self, maps: Floats) -> Floats:
         """The amplitudes."""
@@ -146,7 +146,7 @@ class MixtureFilter(ModelFilter):
 class WeightedMixtureFilter(MixtureFilter):
     """The mixture filter times I/E[I]. Their plain mean is the best stack of faint sources."""
 
-    response = "scales"
+    shifts = False
 
     def estimate(self, maps: Floats) -> Floats:
         """The weighted amplitudes."""
@@ -161,7 +161,7 @@ class WeightedMixtureFilter(MixtureFilter):
 class WeightedFilter(MixtureFilter):
     """The ensemble's filter times b ∝ E[1/c | n]. Given the latent, its variance is σ²_MF·c."""
 
-    response = "scales"
+    shifts = False
 
     def estimate(self, maps: Floats) -> Floats:
         """The weighted amplitudes."""

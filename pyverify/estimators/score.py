@@ -53,7 +53,7 @@ class ScoreEstimator(Estimator):
     device: torch.device
     gain: float = 1.0
     offset: float = 0.0
-    response = "shifts"
+    shifts = True
 
     @classmethod
     def fit(cls, card: Card, bench: Bench, device: str | None) -> Self:

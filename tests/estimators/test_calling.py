@@ -30,6 +30,21 @@ def test_batches_mix_amplitudes_and_never_repeat_a_map(matched):
         assert len(set(corners)) == 64
 
 
+@pytest.mark.parametrize("bends", [False, True])
+def test_a_filter_is_asked_less_unless_one_map_leaves_its_line(matched, bends):
+    sizes = []
+
+    def estimator(maps):
+        sizes.append(len(maps))
+        estimates = matched(maps)
+        late = bends and sum(sizes) > 4000
+        return estimates + 0.01 * estimates**2 * late
+
+    result = certify(estimator, MODEL, "extended", count=1024, amplitudes="0:8:9")
+    assert sum(sizes) > 9 * 1024 if bends else sum(sizes) == 9 * 256 + 3 * 768
+    assert result.curves.slope[-1] == pytest.approx(1 + bends * 0.16 * 0.75, abs=1e-4)
+
+
 def test_an_estimator_may_spoil_its_input(matched):
     def vandal(maps):
         answer = matched(maps)

@@ -1,6 +1,7 @@
 """Our own estimators: what they gain, and that they come back whole from a file."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import torch
 from safetensors.numpy import save_file
 
 from pyverify import InputError, ceiling, certify, load_estimator, train
+from pyverify.estimators import score
 from pyverify.estimators.regression import squared_bias
 from pyverify.io.weights import read_weights
 from pyverify.noise.drawing import draw_latents
@@ -69,9 +71,8 @@ def test_the_mixture_filter_nears_the_oracle_and_in_a_stack_the_ceiling():
     assert stack == pytest.approx(weighted(maps).mean(), rel=0.2)
 
 
-@pytest.mark.parametrize("kind", ["mixture", "weighted"])
-def test_the_shortcut_for_our_estimators_equals_the_full_trial(kind):
-    estimator, options = train(kind, TILT, "extended"), {"count": 64, "amplitudes": AMPLITUDES}
+def test_the_shortcut_for_our_estimators_equals_the_full_trial():
+    estimator, options = train("mixture", TILT, "extended"), {"count": 64, "amplitudes": AMPLITUDES}
     short = certify(estimator, TILT, **options).curves
     full = certify(lambda maps: estimator(maps), TILT, "extended", **options).curves
     np.testing.assert_allclose(short.variance, full.variance, rtol=1e-3)
@@ -79,15 +80,18 @@ def test_the_shortcut_for_our_estimators_equals_the_full_trial(kind):
         certify(estimator, TILT, "compact", **options)
 
 
-def test_the_score_estimator_is_beyond_linear_on_confusion(tmp_path):
-    model = small("confusion")
-    made = train("score", model, "compact", effort="quick", output=tmp_path / "e")
+def test_the_score_estimator_is_beyond_linear_and_its_twin_is_not(tmp_path, monkeypatch):
+    # For independent pixels the cheapest rung is the exact score.
+    monkeypatch.setattr(score, "fit_ladder", partial(score.fit_ladder, rungs=["pointwise"]))
+    model = small("confusion-beam", 24)
+    made = train("score", model, "extended", effort="quick", attribute=True, output=tmp_path / "e")
     maps = model.draw(4)
     np.testing.assert_array_equal(load_estimator(tmp_path / "e")(maps), made(maps))
-    result = certify(tmp_path / "e", model, count=1500)
+    result = certify(tmp_path / "e", model, count=1000)
     assert result.verdict == "beyond-linear"
     assert result.band == pytest.approx((0, 6 * result.sigma_mf))
-    assert 1.8 < result.advantage.value < result.upper.value + 3 * result.advantage.error
+    assert result.advantage.value == pytest.approx(3.5688, abs=3 * result.advantage.error)
+    assert result.attribution.surrogate.value == pytest.approx(1, abs=0.02)
 
 
 def test_the_plain_resnet_shrinks_and_the_corrected_one_has_a_band():

@@ -51,6 +51,10 @@ def test_a_rescaling_is_biased_given_the_latent_and_meets_its_reference():
     assert set(dict(planted()["oracle on orientation"][1](2).unbiased).values()) == {"holds"}
 
 
+def test_the_oracle_is_held_to_the_bound_that_allows_for_its_latent():
+    assert planted()["oracle on orientation"][1](2).upper.method == "well-inferable bound"
+
+
 def test_a_gain_with_a_bias_is_uncertified():
     model = small("orientation")
     mixture = train("mixture", model, "extended")

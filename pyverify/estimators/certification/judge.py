@@ -19,6 +19,7 @@ from pyverify.estimators.certification.table import Predictions
 from pyverify.estimators.certification.trial import Function, run_trial
 from pyverify.estimators.certification.unbiasedness import unbiasedness
 from pyverify.estimators.certification.verdict import Evidence, decide, sentence
+from pyverify.estimators.mixtures import OracleFilter
 from pyverify.information.preparation.tiles import MIN_GROUPS
 
 MAX_ESTIMATES = 2**24
@@ -114,6 +115,8 @@ def _judge(
         upper = upper or references.quick_upper_bound(bench, terms.seed)
         if bench.model.laws:
             latents, oracle = references.oracle_outputs(bench)
+            if isinstance(function, OracleFilter):  # It is told more than a map holds.
+                upper = references.known_latent_bound(bench)
     paired = function is not None or _follows_the_noise(measurement)
     is_nonlinear = partial(_is_nonlinear, measurement, band, bench, function, terms.seed, notes)
     upper = references.on_these_pixels(upper, bench)

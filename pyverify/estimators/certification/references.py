@@ -25,11 +25,15 @@ def quick_upper_bound(bench: ModelBench, seed: int) -> Bound | None:
     if (law := pixel_law(model)) is not None:
         return Bound(value=law.eta, method="exact i.i.d. pixels")
     if model.laws:
-        return Bound(
-            value=well_inferable_bound(LatentTable(model), matched), method="well-inferable bound"
-        )
+        return known_latent_bound(bench)
     complete = complete_data_bound(model, matched)
     return None if complete is None else Bound(value=complete, method="complete-data bound")
+
+
+def known_latent_bound(bench: ModelBench) -> Bound:
+    """The bound that holds even for an estimator that is told each map's latent."""
+    value = well_inferable_bound(LatentTable(bench.model), bench.matched)
+    return Bound(value=value, method="well-inferable bound")
 
 
 def chain_upper_bound(bench: ModelBench, seed: int) -> Bound | None:

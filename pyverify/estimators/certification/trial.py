@@ -22,20 +22,51 @@ from pyverify.estimators.mixtures import OracleFilter
 Function = Callable[..., Any]
 
 _CHECKED_MAPS = 4
-_RESPONSE_TOLERANCE = 0.01
+_PILOT_MAPS = 128
+_STRAIGHT = 1e-3
+"""How far, in σ_MF, an estimate may lie from the line through its map's first and last."""
 
 
 def run_trial(
     estimator: Function, bench: Bench, amplitudes: Floats, seed: int, count: int | None = None
 ) -> tuple[Floats, Floats]:
-    """On the first `count` maps: the estimates (maps, amplitudes), and the filtered noise."""
-    response = _known_response(estimator, bench, amplitudes)
-    asked = {None: amplitudes, "shifts": amplitudes[:1], "scales": amplitudes[[0, -1]]}[response]
-    answers, outputs = [], []
-    for block, noise in track(bench.stream(count), "Injecting sources", len(bench.blocks(count))):
-        answers.append(_answers(estimator, bench, block, noise, asked, seed))
+    """On the first `count` maps: the estimates (maps, amplitudes), and the filtered noise.
+
+    A filter's estimates lie on a straight line for each map. If the first maps show that at every
+    amplitude, the rest get both ends and one amplitude between. One map off its line undoes that.
+    """
+    shifts, straight = _shifts(estimator, bench, amplitudes), True
+    blocks, answers, outputs, abridged = bench.blocks(count), [], [], []
+    fractions = (amplitudes - amplitudes[0]) / np.ptp(amplitudes)
+
+    def ask(block: Integers, noise: Floats, asked: Floats) -> Floats:
+        return _answers(estimator, bench, block, noise, asked, seed)
+
+    def line(ends: Floats) -> Floats:
+        return np.asarray(ends[:, :1] + fractions * (ends[:, -1:] - ends[:, :1]))
+
+    def agree(first: Floats, second: Floats) -> bool:
+        return bool(np.abs(first - second).max() < _STRAIGHT * bench.sigma)
+
+    for number, (block, noise) in enumerate(
+        track(bench.stream(count), "Injecting sources", len(blocks))
+    ):
         outputs.append(bench.filtered(noise))
-    return _extended(np.concatenate(answers), amplitudes, response), np.concatenate(outputs)
+        if shifts:
+            answers.append(ask(block, noise, amplitudes[:1]) + amplitudes - amplitudes[0])
+            continue
+        if straight and block[0] >= _PILOT_MAPS:
+            between = stream(seed, "between", number).integers(1, len(amplitudes) - 1, len(block))
+            few = ask(block, noise, amplitudes[np.c_[0 * between, between, 0 * between - 1]])
+            if straight := agree(line(few)[np.arange(len(block)), between], few[:, 1]):
+                answers.append(line(few))
+                abridged.append(number)
+                continue
+        answers.append(ask(block, noise, amplitudes))
+        straight = straight and agree(line(answers[-1]), answers[-1])
+    for number in [] if straight else abridged:
+        answers[number] = ask(blocks[number], bench.read(blocks[number]), amplitudes)
+    return np.concatenate(answers), np.concatenate(outputs)
 
 
 @contextmanager
@@ -51,36 +82,26 @@ def as_function(estimator: Function, device: str | None) -> Iterator[Function]:
         yield function
 
 
-def _known_response(estimator: Function, bench: Bench, amplitudes: Floats) -> str | None:
-    """How one of our estimators follows the amplitude, once a few maps have confirmed it."""
-    if not isinstance(estimator, Estimator) or estimator.response is None:
-        return None
-    block, probes = np.arange(_CHECKED_MAPS), np.linspace(amplitudes[0], amplitudes[-1], 4)
-    answers = _answers(estimator, bench, block, bench.read(block), probes, 0)
-    gaps = answers - _extended(answers[:, [0, -1]], probes, estimator.response)
-    if np.abs(gaps).max() < _RESPONSE_TOLERANCE * bench.sigma:
-        return estimator.response
+def _shifts(estimator: Function, bench: Bench, amplitudes: Floats) -> bool:
+    """Whether it is one of ours that is built to shift with this source, and a few maps agree."""
+    if not (isinstance(estimator, Estimator) and estimator.shifts):
+        return False
+    block, probes = np.arange(_CHECKED_MAPS), np.linspace(amplitudes[0], amplitudes[-1], 3)
+    errors = _answers(estimator, bench, block, bench.read(block), probes, 0) - probes
+    if np.ptp(errors, axis=1).max() < 10 * _STRAIGHT * bench.sigma:
+        return True
     if estimator.card.template != bench.template.name:
         raise InputError(
             f"the estimator was made for the template {estimator.card.template}, not "
             f"{bench.template.name}"
         )
-    return None
-
-
-def _extended(answers: Floats, amplitudes: Floats, response: str | None) -> Floats:
-    """The estimates at every amplitude, from those at the first, or at the first and the last."""
-    if response is None:
-        return answers
-    first, steps = answers[:, :1], amplitudes - amplitudes[0]
-    return np.asarray(
-        first + steps * (1 if response == "shifts" else (answers[:, -1:] - first) / steps[-1])
-    )
+    return False
 
 
 def _answers(
     estimator: Function, bench: Bench, block: Integers, noise: Floats, amplitudes: Floats, seed: int
 ) -> Floats:
+    """The estimates at amplitudes that all maps share, or that have a row a map."""
     told = {}
     if isinstance(estimator, OracleFilter) and isinstance(bench, ModelBench):
         if list(estimator.model.laws) != list(bench.model.laws):
@@ -89,14 +110,17 @@ def _answers(
                 f"of {bench.name}"
             )
         told["latents"] = bench.latents(block)
-    rounds = np.tile(np.arange(len(amplitudes)), (len(block), 1))
+    rows, rounds = np.indices((len(block), amplitudes.shape[-1]))
     answers = np.empty(rounds.shape)
     for columns in stream(seed, "amplitude order", block[0]).permuted(rounds, axis=1).T:
-        maps = np.empty(noise.shape)
-        for one, plain, amplitude in zip(maps, noise, amplitudes[columns], strict=True):
+        maps, chosen = (
+            np.empty(noise.shape),
+            np.broadcast_to(amplitudes, rounds.shape)[rows[:, 0], columns],
+        )
+        for one, plain, amplitude in zip(maps, noise, chosen, strict=True):
             np.multiply(bench.source, amplitude, out=one)  # Map by map, it stays in the cache.
             one += plain
-        answers[np.arange(len(block)), columns] = _call(estimator, maps, amplitudes[columns], told)
+        answers[rows[:, 0], columns] = _call(estimator, maps, chosen, told)
     return answers
 
 

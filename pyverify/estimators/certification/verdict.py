@@ -60,7 +60,7 @@ def decide(evidence: Evidence) -> Verdict:
             "beyond-linear" if past_oracle and evidence.is_nonlinear() else "better-linear-filter"
         )
     saving = Measured(2 - measurement.variance_ratio.resampled)
-    if any(saving.mean(chosen).exceeds(1) for chosen in (band, band | True) if chosen.any()):
+    if saving.mean(band if band.any() else ~band).exceeds(1):
         return "shrinkage"
     return "no-advantage"
 
