@@ -3,6 +3,6 @@
 import subprocess
 import sys
 
-for name in ("ceiling", "observe", "ladder", "certify", "campaign", "honest_errors"):
+for name in ("ceiling", "observe", "ladder", "nulls", "certify", "campaign", "honest_errors"):
     print(f"\n== {name}", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

@@ -1,5 +1,6 @@
 """The `pyverify` command. Each command's file imports its work inside the function."""
 
+import io
 import sys
 
 import typer
@@ -46,6 +47,8 @@ def _options(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. The exit status is 0 for an answer, 1 for a failed check, 2 for bad input."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app(arguments, prog_name="pyverify")
     except InputError as error:

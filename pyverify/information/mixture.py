@@ -87,7 +87,7 @@ def exact_mixture(
         # Maps that confuse two discrete values can be too rare for the scatter to show them, so
         # the error allows for one more map that loses all that the quietest noise would give.
         unmet = np.zeros(len(filters))
-        if all(isinstance(law, Discrete) for law in table.model.laws.values()):
+        if any(isinstance(law, Discrete) for law in table.model.laws.values()):
             unmet = (nodes.precisions @ bands + outside).max(axis=0) / well_inferable
         missing, known, spreads = [], [], []
         lost = np.zeros(len(table.counts))

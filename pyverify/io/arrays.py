@@ -3,6 +3,7 @@
 `FILE[NAME]` picks an HDU (by name or number), a dataset or an npz member.
 """
 
+import math
 import re
 import warnings
 import zipfile
@@ -52,8 +53,11 @@ def array_format(path: Path) -> str | None:
     return next((kind for kind, endings in _ENDINGS.items() if name.endswith(endings)), None)
 
 
-def read_array(source: str | PathLike[str]) -> Stored:
-    """Open the one numeric array that `source` names, or say why there is none."""
+def read_array(source: str | PathLike[str], limit: int = 2**31) -> Stored:
+    """Open the one numeric array that `source` names, or say why there is none.
+
+    An array that has to be unpacked whole is refused, unread, if it has over `limit` values.
+    """
     path, wanted = split_selector(source)
     if not path.is_file():
         raise InputError(f"no such file: {path}", path)
@@ -61,10 +65,18 @@ def read_array(source: str | PathLike[str]) -> Stored:
     if kind is None:
         raise InputError(f"{path} is not a FITS, HDF5, npy or npz file, going by its name", path)
     try:
-        stored = _READERS[kind](path, wanted)
+        stored = _READERS[kind](path, wanted, limit)
     except InputError:
         raise
-    except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (
+        OSError,
+        KeyError,
+        ValueError,
+        TypeError,
+        EOFError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
         raise InputError(f"cannot read {path} as {kind}: {error}", path) from error
     if stored.data.dtype.kind not in "biuf":
         raise InputError(f"{path} holds {stored.data.dtype} values, not real numbers", path)
@@ -89,7 +101,7 @@ def _choose(path: Path, names: Sequence[str], wanted: str | None) -> int:
     raise InputError(f"{path} holds several arrays ({listed}). Name one: '{path}[{names[0]}]'")
 
 
-def _read_fits(path: Path, wanted: str | None) -> Stored:
+def _read_fits(path: Path, wanted: str | None, limit: int) -> Stored:
     from astropy.io import fits
     from astropy.utils.exceptions import AstropyWarning
 
@@ -98,10 +110,13 @@ def _read_fits(path: Path, wanted: str | None) -> Stored:
         by_number = wanted is not None and wanted.isdigit()
         names = [number if by_number else hdu.name or number for number, hdu in images]
         hdu = images[_choose(path, names, wanted)][1]
+        packed = isinstance(hdu, fits.CompImageHDU) or path.suffix.lower() in (".gz", ".bz2")
+        if packed or (hdu.header.get("BSCALE", 1), hdu.header.get("BZERO", 0)) != (1, 0):
+            _check_size(path, hdu.shape, limit)
         return Stored(hdu.data, dict(hdus[0].header) | dict(hdu.header))
 
 
-def _read_hdf5(path: Path, wanted: str | None) -> Stored:
+def _read_hdf5(path: Path, wanted: str | None, limit: int) -> Stored:
     import h5py
 
     file = h5py.File(path)  # Stays open for as long as the dataset is referred to.
@@ -113,13 +128,29 @@ def _read_hdf5(path: Path, wanted: str | None) -> Stored:
     return Stored(dataset, {key.upper(): value for key, value in attributes.items()})
 
 
-def _read_npy(path: Path, wanted: str | None) -> Stored:
+def _read_npy(path: Path, wanted: str | None, limit: int) -> Stored:
     return Stored(np.lib.format.open_memmap(path, mode="r"))
 
 
-def _read_npz(path: Path, wanted: str | None) -> Stored:
+def _read_npz(path: Path, wanted: str | None, limit: int) -> Stored:
     with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-        return Stored(archive[archive.files[_choose(path, archive.files, wanted)]])
+        name = archive.files[_choose(path, archive.files, wanted)]
+        with zipfile.ZipFile(path) as members, members.open(f"{name}.npy") as member:
+            first = np.lib.format.read_magic(member) == (1, 0)
+            read = (
+                np.lib.format.read_array_header_1_0
+                if first
+                else np.lib.format.read_array_header_2_0
+            )
+            _check_size(path, read(member)[0], limit)
+        return Stored(archive[name])
+
+
+def _check_size(path: Path, shape: Sequence[int], limit: int) -> None:
+    if math.prod(shape) > limit:
+        raise InputError(
+            f"{path} unpacks to shape {tuple(shape)}, past the limit of {limit:,} values"
+        )
 
 
 _ENDINGS = {
@@ -128,7 +159,7 @@ _ENDINGS = {
     "npy": (".npy",),
     "npz": (".npz",),
 }
-_READERS: dict[str, Callable[[Path, str | None], Stored]] = {
+_READERS: dict[str, Callable[[Path, str | None, int], Stored]] = {
     "fits": _read_fits,
     "hdf5": _read_hdf5,
     "npy": _read_npy,

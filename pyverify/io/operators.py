@@ -75,7 +75,9 @@ def read_operator(source: Source, check_size: SizeCheck, *, transpose: bool) -> 
 def _open(source: Source) -> Any:
     path, _ = split_selector(source)
     return (
-        read_matrix(path) if path.name.lower().endswith(TABLE_ENDINGS) else read_array(source).data
+        read_matrix(path)
+        if path.name.lower().endswith(TABLE_ENDINGS)
+        else read_array(source, MAX_VALUES).data
     )
 
 

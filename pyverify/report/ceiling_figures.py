@@ -61,7 +61,7 @@ def fisher_bands(cells: list[Cell]) -> Figure:
     _finish(bands)
     for axes in rest:
         axes.plot(first.k, first.gain, color="0.2")
-        axes.set(xlabel="|k| (cycles per pixel)", ylabel="J(k)·S(k)", ylim=(0, None))
+        axes.set(xlabel="|k| (cycles per pixel)", ylabel="J(k)·S(k)", yscale="log")
         axes.grid(alpha=0.3)
     return figure
 

@@ -7,6 +7,7 @@ from astropy.io import fits
 
 import pyverify
 from pyverify.core.templates import COMPACT
+from pyverify.io.arrays import read_array
 from pyverify.io.maps import MapFile
 
 MAP = np.round(np.random.default_rng(0).standard_t(5, (190, 211)) * 500).astype(np.float32)
@@ -95,3 +96,11 @@ def test_a_position_angle_runs_from_north_through_east(east, rises):
 def test_oblong_pixels_are_refused():
     with pytest.raises(pyverify.InputError, match="square pixels"):
         _ = MapFile("m", None, SKY | {"CDELT1": 1 / 3600}).pixel
+
+
+@pytest.mark.parametrize("name", ["gzipped.fits.gz", "tiled.fits.fz", "scaled.fits", "packed.npz"])
+def test_a_packed_array_past_the_limit_is_refused(name, tmp_path):
+    WRITERS.get(name, lambda path: np.savez_compressed(path, MAP))(tmp_path / name)
+    assert read_array(tmp_path / name, limit=MAP.size).data.shape == MAP.shape
+    with pytest.raises(pyverify.InputError, match="past the limit"):
+        read_array(tmp_path / name, limit=MAP.size - 1)
