@@ -68,8 +68,8 @@ def run_case(name, *, seeds, rungs=None):
     return Outcome(truth, values.mean(), int(np.sum(values - 2 * errors > truth)), ratio)
 
 
-def main(seeds=200):
-    for name in CASES:
+def main(names=(), seeds=200):
+    for name in names or CASES:
         outcome = run_case(name, seeds=seeds)
         print(
             f"{name}: η = {outcome.truth:.4f}, mean lower bound {outcome.mean:.4f}, "
@@ -80,4 +80,4 @@ def main(seeds=200):
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(sys.argv[1:])

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import pyverify
+from pyverify.core.templates import EXTENDED
 from tests.fields import frequencies, gaussian_maps, red_spectrum, survey_map
 
 CHEAP = ["reweight", "pointwise", "quadratic"]
@@ -85,6 +86,15 @@ def test_edges_and_holes_give_the_network_nothing():
     cells = measure(survey_map(), rungs=["conv"])
     assert_nothing_found(cells)
     assert all(abs(cell.rungs["conv"].value - 1) < 0.01 for cell in cells)
+
+
+def test_a_spectral_line_is_not_smoothed_away():
+    spectrum = np.ones(SHAPE)
+    spectrum[0, 0] = spectrum[1, 2] = spectrum[-1, -2] = 30
+    noise = pyverify.model("white", shape=SHAPE, beam="3px")
+    true = np.sum(noise.source(EXTENDED).weights / spectrum[:, :25]) ** -0.5
+    cell = measure(gaussian_maps(spectrum, 2000), [], periodic=True)[1]
+    assert cell.sigma_mf == pytest.approx(true, abs=3 * cell.sigma_mf_error)
 
 
 def test_apodised_cutouts():

@@ -4,13 +4,14 @@ import itertools
 import math
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, special
 
 from pyverify.core.grid import Grid
 from pyverify.core.types import Booleans, Floats, Integers
 
 _RING_SAMPLES = 300
 _WIDTHS = (0, 1, 2, 4, 8, 32)
+_OUTLIER = 1e-5
 _EMPTIED = 0.1
 
 
@@ -18,7 +19,9 @@ def smooth_spectrum(halves: Floats, count: int, grid: Grid, alive: Booleans) -> 
     """S(k) from the mean periodograms of two halves of `count` maps.
 
     It is a radial profile times a smoothed ratio. The smoothing along each axis is the one under
-    which each half best predicts the other, so stripes stay sharp and noise does not.
+    which each half best predicts the other, so stripes stay sharp and noise does not. A mode that
+    plainly disagrees, such as a spectral line, keeps its own power: otherwise a network would
+    collect the difference.
     """
     mean = halves.mean(axis=0)
     ratios = [half / _radial(half, count // 2, grid, alive) for half in halves]
@@ -32,9 +35,10 @@ def smooth_spectrum(halves: Floats, count: int, grid: Grid, alive: Booleans) -> 
     profile = _radial(mean, count, grid, alive)
     samples = count * math.prod(max(1, 2 * math.sqrt(math.pi) * width) for width in widths)
     # The last factor makes 1/S unbiased.
-    return np.asarray(
-        np.multiply(profile, _smooth(mean / profile, widths, alive)) * samples / (samples - 1)
-    )
+    smooth = np.multiply(profile, _smooth(mean / profile, widths, alive)) * samples / (samples - 1)
+    shape = count * grid.multiplicity / 2
+    below = special.gammainc(shape, shape * mean / smooth)
+    return np.where(alive & (np.minimum(below, 1 - below) < _OUTLIER), mean, smooth)
 
 
 def emptied_modes(periodogram: Floats, grid: Grid) -> Booleans:
@@ -59,7 +63,7 @@ def emptied_modes(periodogram: Floats, grid: Grid) -> Booleans:
 
 def _radial(periodogram: Floats, count: int, grid: Grid, alive: Booleans) -> Floats:
     """A power law between rings, each just wide enough to be well measured."""
-    log_k = np.log(np.maximum(grid.k, 1 / max(grid.shape)))
+    log_k = np.log(np.maximum(grid.k, 0.5 / max(grid.shape)))
     rings = _rings(grid, count, alive)
     weights = grid.multiplicity[alive]
     totals = np.bincount(rings, weights)
