@@ -6,8 +6,6 @@ from os import PathLike
 from pathlib import Path
 from typing import cast
 
-import numpy as np
-
 from pyverify.core.errors import InputError
 from pyverify.core.types import Floats
 from pyverify.estimators.base import Card, Estimator, under
@@ -55,7 +53,7 @@ def make_estimator(card: Card, bench: Bench, recipe: Recipe) -> Estimator:
 
         return ScoreEstimator.fit(card, bench, recipe.device)
     if card.kind in ("matched", "tweedie"):
-        linear = card, bench.weights, _offset(bench)
+        linear = card, bench.weights, bench.filter_mean()
         return LinearFilter(*linear) if card.kind == "matched" else Tweedie(*linear, recipe.prior)
     if not (isinstance(bench, ModelBench) and bench.model.laws and bench.periodic):
         raise InputError(
@@ -92,9 +90,3 @@ def _class(kind: str) -> type[Estimator]:
     module, name = _CLASSES[kind].split(".")
     found: type[Estimator] = getattr(import_module(f"pyverify.estimators.{module}"), name)
     return found
-
-
-def _offset(bench: Bench) -> float:
-    if isinstance(bench, ModelBench):
-        return 0.0
-    return float(np.concatenate([bench.filtered(maps) for _, maps in bench.stream()]).mean())

@@ -120,9 +120,9 @@ class ScoreEstimator(Estimator):
         spread = correction.var(ddof=1) + (1e-3 * bench.sigma) ** 2
         self.gain = float(np.clip(-np.cov(linear, correction)[0, 1] / spread, 0, 1.5))
         errors = linear + self.gain * correction
-        if isinstance(bench, ModelBench):  # The filter's mean is known to be 0: a control variate.
-            errors = errors - np.polyfit(linear, errors, 1)[0] * linear
-        self.offset = float(errors.mean())
+        # The filter's mean is better known than these maps show it: a control variate.
+        excess = linear.mean() - bench.filter_mean()
+        self.offset = float(errors.mean() - np.polyfit(linear, errors, 1)[0] * excess)
 
     def state(self) -> tuple[dict[str, Any], Arrays]:
         """The filter, the whitener, the rungs and the calibration."""

@@ -79,10 +79,10 @@ def test_a_bad_region_is_refused(trained, region):
 
 
 def test_the_score_estimator_learns_from_a_users_cutouts():
-    maps = small("confusion", 48).draw(1600)[:, 8:40, 8:40] + 100
-    estimator = train("score", maps, "gaussian:6px", effort="quick", region="0:700", **OPTIONS)
+    maps = small("confusion", 48).draw(4000)[:, 8:40, 8:40] + 100
+    estimator = train("score", maps, "gaussian:6px", effort="quick", region="0:2000", **OPTIONS)
     result = certify(estimator, maps, **OPTIONS)
-    assert (result.count, result.verdict) == (900, "beyond-linear")
+    assert (result.count, result.verdict) == (2000, "beyond-linear")
     assert result.advantage.value > 1.4
 
 

@@ -76,6 +76,10 @@ class Bench(ABC):
         """The best linear filter's output."""
         return np.asarray(np.einsum("nyx,yx->n", maps, self.weights))
 
+    def filter_mean(self) -> float:
+        """The mean of that output on noise."""
+        return float(np.concatenate([self.filtered(maps) for _, maps in self.stream()]).mean())
+
     def surrogate(self) -> "Bench":
         """Gaussian noise of the same covariance."""
         return self.mixed()

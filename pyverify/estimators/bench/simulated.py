@@ -89,6 +89,10 @@ class ModelBench(Bench):
         """Those noise maps."""
         return self.model.grid.inverse(self.modes(indices))[:, *self.window]
 
+    def filter_mean(self) -> float:
+        """0, since a model's mean is removed."""
+        return 0.0
+
     def surrogate(self) -> Self:
         """Each map is Gaussian, with the covariance that its latent gives."""
         return replace(self, model=self.model.surrogate())
