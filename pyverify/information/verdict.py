@@ -64,7 +64,4 @@ def judge(
             "gain",
             f"The gain found is small: build {estimator} only if {lower.value - 1:.1%} matters.",
         )
-    return (
-        "gain",
-        f"Build {estimator}: a factor of {lower.value:.2f} in variance is there to be had.",
-    )
+    return "gain", f"Build {estimator}, and certify it to see how much of that one source gets."

@@ -74,7 +74,7 @@ def _meaning(result: Ceiling, cell: Cell) -> list[str]:
     if cell.one_source is not None:
         subject = "Faint sources in a weighted stack gain"
     else:
-        subject = "The best estimator gains"
+        subject = "The noise leaves room for"
     time = {
         True: "in variance, and so in observing time.",
         False: "in variance. Confusion does not integrate down, so no observing time buys that.",

@@ -23,13 +23,13 @@ from pyverify.estimators.bench.linear import (
     resampled,
 )
 from pyverify.information.preparation import cleaning
+from pyverify.information.preparation.cleaning import DITHER_PER_STEP
 from pyverify.information.preparation.prepare import prepare
 from pyverify.information.preparation.tiles import MIN_GROUPS
 from pyverify.noise.maps import MIN_SIDE, MapSet
 
 _SPECTRUM_PIXELS = 2**23
 _MAPS_PER_CORRECTION = 25
-_DITHER_PER_STEP = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +136,7 @@ def cutout_shape(maps: MapSet, cutout: int | None) -> tuple[int, int]:
 def _dither(examples: Floats) -> float:
     """A step as fine as single precision needs none: the modes that it spoils are not kept."""
     step = cleaning.quantum(examples)
-    return _DITHER_PER_STEP * step if step > 1e-5 * np.diff(examples[:MIN_GROUPS]).std() else 0.0
+    return DITHER_PER_STEP * step if step > 1e-5 * np.diff(examples[:MIN_GROUPS]).std() else 0.0
 
 
 def _relative_variance(examples: Floats) -> Floats:

@@ -10,6 +10,7 @@ from pyverify.core.seeds import stream
 from pyverify.core.types import Floats
 
 DETECTION_SIGMAS = 12
+DITHER_PER_STEP = 0.7
 _SIGMA_PER_MAD = 1.4826
 _SAMPLE = 2**18
 _COARSE = 8

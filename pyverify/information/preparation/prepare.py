@@ -19,7 +19,6 @@ from pyverify.information.preparation.tiles import MAX_WHOLE_PIXELS, MIN_GROUPS,
 from pyverify.information.samples import StoredSample
 from pyverify.noise.maps import MapSet
 
-_DITHER_PER_STEP = 0.7
 _CHUNK = 32
 
 
@@ -49,7 +48,7 @@ def prepare(
         and not any(np.isnan(field).any() for field in fields)
     )
     # The finite filter's normal equations square the range of the spectrum.
-    dither = max(_DITHER_PER_STEP * step / scale, 0 if periodic else 1e-5)
+    dither = max(cleaning.DITHER_PER_STEP * step / scale, 0 if periodic else 1e-5)
     cleaning.dither(fields, dither, seed)
 
     with serial_blas():
