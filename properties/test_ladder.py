@@ -25,11 +25,11 @@ from pyverify.information.samples import Batch, ModelSample
 MAPS = 48
 
 
-def measure(matched, field, modes, rng):
+def measure(matched, field, modes, rng, step=0.01):
     """The moments of the map and of `field`, with probes whose modes have a modulus of 1."""
     grid = matched.source.grid
     probes = to_modes(as_tensor(rng.standard_normal((len(modes), *grid.shape)))).sgn()
-    fields = differentiate(lambda x: torch.stack([x, field(x)], 1), as_tensor(modes), probes, 0.01)
+    fields = differentiate(lambda x: torch.stack([x, field(x)], 1), as_tensor(modes), probes, step)
     meter = MomentMeter(grid, matched.band[None], torch.device("cpu"))
     return meter(Batch(modes), *fields, probes).source(0)
 
@@ -115,6 +115,7 @@ def test_a_wrong_spectrum_cannot_pass_for_a_rung(model, template, rng):
     matched, grid = MatchedFilter.for_model(model, template), model.grid
     misfit = rng.uniform(0.3, 3, BANDS)[band_index(grid)]
     modes = misfit * grid.forward(rng.standard_normal((12, *grid.shape)))
-    moments = measure(matched, lambda x: x * as_tensor(misfit), modes, rng)
+    # Any step is exact for a linear field, and a long one keeps float32 rounding out of it.
+    moments = measure(matched, lambda x: x * as_tensor(misfit), modes, rng, step=1)
     rung = against_fitted_filter([(moments, rng.standard_normal((BANDS, 2)))], 1, 1).estimate
     assert (rung.value, rung.error) == pytest.approx((1, 0), abs=1e-3)

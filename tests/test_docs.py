@@ -15,10 +15,11 @@ def examples(page):
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_examples_run_in_order(page, tmp_path, monkeypatch):
+def test_examples_run_in_order(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("examples.py").write_text("\n".join(examples(page)), encoding="utf-8")
-    assert "pyverify" in str(runpy.run_path("examples.py"))
+    runpy.run_path("examples.py")
+    assert bool(capsys.readouterr().out) == ("print(" in "".join(examples(page)))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -6,6 +6,7 @@ import pytest
 import pyverify
 from benchmarks import honest_errors
 from pyverify.api.optics import resolve_template
+from pyverify.core.templates import EXTENDED
 from pyverify.information.preparation.cleaning import mask_sources
 from tests.fields import gaussian_maps, red_spectrum, survey_map
 
@@ -73,8 +74,10 @@ def test_a_gain_at_fine_scales_does_not_leak_to_an_extended_source():
         effort="quick",
         keep_sources=True,
     ).cells
-    assert narrow.lower.value > 1.1
-    assert wide.lower.value < 1.01
+    weights = pyverify.model("white", shape=(1000, 1000), beam="none").source(EXTENDED).weights
+    red = red_spectrum((1000, 1000), floor=0.005)[:, :501]
+    without_spikes = np.sum(weights / red) / np.sum(weights / (red + 3 * 0.2**2))
+    assert wide.lower.value < without_spikes < 1.1 < narrow.lower.value
 
 
 def test_sigma_of_a_survey_map_matches_its_true_spectrum():
