@@ -7,8 +7,10 @@ READY := .venv/.ready
 demo: $(READY)
 	$(BIN)/pyverify ceiling tilt
 
+# The properties run alone: the examples that a seed gives depend on which modules are loaded.
 test: lint prove
-	$(BIN)/pytest -n 2 --hypothesis-profile=ci
+	$(BIN)/pytest -n 2 tests
+	$(BIN)/pytest --hypothesis-profile=ci properties
 
 lint: $(READY)
 	$(BIN)/ruff check .

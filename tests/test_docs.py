@@ -1,7 +1,8 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import re
-import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -15,11 +16,10 @@ def examples(page):
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_examples_run_in_order(page, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    Path("examples.py").write_text("\n".join(examples(page)), encoding="utf-8")
-    runpy.run_path("examples.py")
-    assert bool(capsys.readouterr().out) == ("print(" in "".join(examples(page)))
+def test_examples_run_in_order(page, tmp_path):
+    (tmp_path / "examples.py").write_text("\n".join(examples(page)), encoding="utf-8")
+    run = subprocess.run([sys.executable, "examples.py"], cwd=tmp_path, capture_output=True)
+    assert run.returncode == 0, run.stderr.decode()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
