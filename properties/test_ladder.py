@@ -14,9 +14,10 @@ from properties.quadrature import ACCURACY, pixel_rules, smooth_functions
 from properties.theorems import mirrors
 from properties.tolerances import allowance
 from pyverify.core.templates import COMPACT
+from pyverify.core.tensors import as_tensor, to_maps, to_modes
 from pyverify.information.ladder.head import fit_head
 from pyverify.information.ladder.moments import BANDS, MomentMeter, Moments, band_index
-from pyverify.information.ladder.rung import as_tensor, differentiate, to_maps, to_modes
+from pyverify.information.ladder.rung import differentiate
 from pyverify.information.ladder.scoring import against_exact_filter, against_fitted_filter
 from pyverify.information.matched_filter import MatchedFilter
 from pyverify.information.pixels import pixel_law

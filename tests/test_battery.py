@@ -6,7 +6,7 @@ import json
 import pytest
 
 from pyverify.battery import non_gaussian
-from pyverify.battery.check import Bench
+from pyverify.battery.check import Runner
 from pyverify.battery.run import CHECKS
 from pyverify.core.effort import Effort
 from pyverify.information.ladder import fields
@@ -66,7 +66,7 @@ FAULTS = {
 def test_a_check_passes_until_a_fault_is_planted(name, monkeypatch):
     def run():
         catalogue.cache_clear()
-        return CHECKS[name](Bench(Effort.QUICK, rungs=["pointwise"]))
+        return CHECKS[name](Runner(Effort.QUICK, rungs=["pointwise"]))
 
     sound = run()
     assert sound.passed, sound.detail

@@ -1,17 +1,13 @@
 """Is my estimator's gain real?"""
 
-import re
-from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
-from os import PathLike, fspath
-from pathlib import Path
-from typing import Any, Unpack
+from os import PathLike
+from typing import Unpack
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from pyverify.api.bench import model_bench, resolve_scene, trial_bench
+from pyverify.api.estimators import EstimatorLike, resolve_estimator
 from pyverify.api.noise import NoiseLike, NoiseOptions
 from pyverify.api.optics import TemplateLike
 from pyverify.api.register import load_registration
@@ -21,37 +17,17 @@ from pyverify.core.templates import Template
 from pyverify.estimators.base import Estimator
 from pyverify.estimators.bench.amplitudes import DEFAULT_AMPLITUDES, Amplitudes
 from pyverify.estimators.bench.base import DEFAULT_COUNT, Bench
-from pyverify.estimators.bench.simulated import ModelBench, Purpose
-from pyverify.estimators.catalogue import load_estimator
+from pyverify.estimators.bench.simulated import Purpose
 from pyverify.estimators.certification.judge import Terms, judge_function, judge_table
-from pyverify.estimators.certification.registration import (
-    Registration,
-    noise_digest,
-    source_moments,
-)
+from pyverify.estimators.certification.registration import TrialPlan, check_registered_table, follow
 from pyverify.estimators.certification.result import BandRule, Certification
-from pyverify.estimators.certification.table import COLUMNS, Predictions
+from pyverify.estimators.certification.table import Predictions
 from pyverify.estimators.certification.trial import Function, as_function
 from pyverify.information.matched_filter import MatchedFilter
 from pyverify.information.preparation.tiles import MIN_GROUPS
 from pyverify.information.result import Ceiling
-from pyverify.io.callables import load_callable
-from pyverify.io.tables import TABLE_ENDINGS, read_columns
 from pyverify.noise.maps import MapSet
 from pyverify.noise.model import NoiseModel
-
-EstimatorLike = Function | str | PathLike[str] | Mapping[str, ArrayLike]
-
-
-@dataclass(frozen=True)
-class _Plan:
-    """The options that a registration fixes. None is an option that was not given."""
-
-    count: int | None
-    amplitudes: Amplitudes | None
-    cutout: int | None
-    region: str | None
-    seed: int | None
 
 
 def certify(
@@ -92,11 +68,11 @@ def certify(
     Raises:
         InputError: With a message that names the cause.
     """
-    plan = _Plan(
+    plan = TrialPlan(
         count, None if amplitudes is None else Amplitudes.parse(amplitudes), cutout, region, seed
     )
     registered = None if registration is None else load_registration(registration)
-    name, subject = _resolve_estimator(estimator, device)
+    name, subject = resolve_estimator(estimator, device)
     ours = subject if isinstance(subject, Estimator) else None
     if template is None:
         if (known := registered or (ours.card if ours else None)) is None:
@@ -105,7 +81,7 @@ def certify(
     resolved, shape = resolve_scene(noise, template, **noise_options)
     upper = None if ceiling is None else _upper_bound(ceiling, resolved, shape)
     if registered is not None:
-        plan, upper = _follow(registered, plan, resolved, shape), registered.upper
+        plan, upper = follow(registered, plan, resolved, shape), registered.upper
     rule = BandRule() if registered is None else registered.rule
     terms = Terms(name, rule, plan.seed or 0, upper, _assumption(subject, resolved, plan.region))
 
@@ -114,12 +90,12 @@ def certify(
             raise InputError("a table has its own maps and amplitudes, and cannot have a twin")
         bench = _table_bench(subject, resolved, shape, plan)
         if registered is not None:
-            _check_registered_table(subject, registered, bench)
+            check_registered_table(subject, registered, bench)
         result = judge_table(subject, bench, terms)
     else:
         bench = _function_bench(ours, resolved, shape, plan)
         injected = (plan.amplitudes or Amplitudes.parse(DEFAULT_AMPLITUDES)).values(bench.sigma)
-        second = (ours and ours.twin) if twin is None else _resolve_estimator(twin, device)[1]
+        second = (ours and ours.twin) if twin is None else resolve_estimator(twin, device)[1]
         if isinstance(second, Predictions):
             raise InputError("a twin must be a callable or a saved estimator, not a table")
         with ExitStack() as stack:
@@ -131,26 +107,6 @@ def certify(
             "design_ratio": ours and ours.card.design_ratio,
             "registration": registered and registered.digest,
         }
-    )
-
-
-def _resolve_estimator(estimator: Any, device: str | None) -> tuple[str, Function | Predictions]:
-    """A name to show, and the function or the table."""
-    if isinstance(estimator, str | PathLike):
-        text = fspath(estimator)
-        if code := re.fullmatch(r"(.+\.py)(?::([\w.]*))?", text):
-            return text, load_callable(Path(code[1]), code[2] or "")
-        if text.lower().endswith(TABLE_ENDINGS):
-            return text, Predictions.of(read_columns(Path(text), COLUMNS), text)
-        return text, load_estimator(text, device=device)
-    if isinstance(estimator, Estimator):
-        return estimator.card.kind, estimator
-    if callable(estimator):
-        return getattr(estimator, "__name__", type(estimator).__name__), estimator
-    if hasattr(estimator, "keys"):
-        return "the table", Predictions.of(estimator, "the table")
-    raise InputError(
-        f"an estimator is a callable, a file or a table, not {type(estimator).__name__}"
     )
 
 
@@ -166,7 +122,7 @@ def _assumption(
 
 
 def _function_bench(
-    ours: Estimator | None, noise: NoiseModel | MapSet, template: Template, plan: _Plan
+    ours: Estimator | None, noise: NoiseModel | MapSet, template: Template, plan: TrialPlan
 ) -> Bench:
     cutout = plan.cutout
     if ours is not None:
@@ -194,7 +150,7 @@ def _function_bench(
 
 
 def _table_bench(
-    table: Predictions, noise: NoiseModel | MapSet, template: Template, plan: _Plan
+    table: Predictions, noise: NoiseModel | MapSet, template: Template, plan: TrialPlan
 ) -> Bench:
     purpose, seed = Purpose.INJECTED_FILE, plan.seed or 0
     if isinstance(noise, NoiseModel):
@@ -225,33 +181,3 @@ def _upper_bound(ceiling: Ceiling, noise: NoiseModel | MapSet, template: Templat
             f"the ceiling is that of {ceiling.noise}, and not of this noise and template"
         )
     return cell.upper
-
-
-def _follow(
-    registered: Registration, given: _Plan, noise: NoiseModel | MapSet, template: Template
-) -> _Plan:
-    """The registered options, once it is clear that nothing given contradicts them."""
-    if noise_digest(noise) != registered.noise_digest:
-        raise InputError(f"this noise is not the one that was registered, {registered.noise}")
-    moments = registered.source_moments
-    if not np.allclose(source_moments(noise, template), moments, rtol=1e-6, atol=1e-6 * moments[1]):
-        raise InputError(
-            f"this template and beam are not those that were registered, {registered.template}"
-        )
-    for name, value in vars(given).items():
-        if value is not None and value != getattr(registered, name):
-            raise InputError(f"the registration fixes --{name}, so leave that option out", value)
-    return _Plan(**{name: getattr(registered, name) for name in vars(given)})
-
-
-def _check_registered_table(table: Predictions, registered: Registration, bench: Bench) -> None:
-    wanted = registered.amplitudes.values(bench.sigma)
-    same = wanted.shape == table.amplitudes.shape and np.allclose(
-        table.amplitudes, wanted, atol=0.01 * bench.sigma
-    )
-    count = registered.count if isinstance(bench, ModelBench) else min(registered.count, len(bench))
-    if not same or not np.array_equal(table.maps, np.arange(count)):
-        raise InputError(
-            f"the registration asks for maps 0 to {count - 1} at {len(wanted)} amplitudes from "
-            f"{wanted[0]:.6g} to {wanted[-1]:.6g}, and the table has others"
-        )

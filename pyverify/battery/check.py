@@ -23,7 +23,7 @@ class Check(Value):
 
 
 @dataclass(frozen=True)
-class Bench:
+class Runner:
     """Runs ceilings for the checks, and keeps every result for N6."""
 
     effort: Effort = Effort.STANDARD

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 from pyverify.api.models import model
-from pyverify.battery.check import Bench, Check, agrees, exceeds
+from pyverify.battery.check import Check, Runner, agrees, exceeds
 from pyverify.core.estimate import Estimate
 from pyverify.core.templates import COMPACT, EXTENDED
 from pyverify.information.cumulants import cumulant_norms
@@ -17,11 +17,11 @@ _SHAPE = (64, 64)
 _MAPS = 1024
 
 
-def white_noise(bench: Bench) -> Check:
+def white_noise(runner: Runner) -> Check:
     """N1: every method gives 1, the cumulant norms are 0, and the filter scatters by σ_MF."""
     noise = model("white", shape=_SHAPE)
-    exact, ladder = bench.ceiling(noise), bench.ceiling(noise, maps_only=True)
-    maps = noise.draw(4 * _MAPS, seed=bench.seed)
+    exact, ladder = runner.ceiling(noise), runner.ceiling(noise, maps_only=True)
+    maps = noise.draw(4 * _MAPS, seed=runner.seed)
     filters = [MatchedFilter.for_model(noise, template) for template in (COMPACT, EXTENDED)]
     variances = [Estimate.from_samples((f(maps) / f.sigma) ** 2) for f in filters]
     norm = max(max(cumulant_norms(noise, matched)) for matched in filters)
@@ -37,15 +37,15 @@ def white_noise(bench: Bench) -> Check:
     return Check(name="N1", passed=passed, detail=f"White noise: {detail}")
 
 
-def red_noise(bench: Bench) -> Check:
+def red_noise(runner: Runner) -> Check:
     """N2: the same when the spectrum of floorless red noise is estimated from its maps."""
     noise = model("red", shape=_SHAPE)
-    ladder = bench.ceiling(noise.draw(_MAPS, seed=bench.seed), beam=noise.beam, periodic=True)
+    ladder = runner.ceiling(noise.draw(_MAPS, seed=runner.seed), beam=noise.beam, periodic=True)
     ratios = [
         Estimate(value=found.sigma_mf, error=found.sigma_mf_error).over(
             Estimate(value=known.sigma_mf)
         )
-        for found, known in zip(ladder.cells, bench.ceiling(noise).cells, strict=True)
+        for found, known in zip(ladder.cells, runner.ceiling(noise).cells, strict=True)
     ]
     level, rungs = _rungs_stay_at_one(ladder)
     passed = level and all(agrees(ratio, 1, slack=0.005) for ratio in ratios)
@@ -53,13 +53,13 @@ def red_noise(bench: Bench) -> Check:
     return Check(name="N2", passed=passed, detail=f"Red noise, estimated spectrum: {detail}")
 
 
-def amplitude_mixture(bench: Bench) -> Check:
+def amplitude_mixture(runner: Runner) -> Check:
     """N5: η_wi = E[a²]E[a⁻²], and a floored model tends to the floorless one."""
     noise = model("tilt-amplitude")
     law = stats.truncnorm(-5, 5, loc=5, scale=0.8)
     identity = law.expect(lambda a: a**2) * law.expect(lambda a: a**-2.0)
-    floorless = bench.ceiling(noise, "extended")
-    floored = [bench.ceiling(model(noise, floor=floor), "extended") for floor in (1, 0.1, 1e-4)]
+    floorless = runner.ceiling(noise, "extended")
+    floored = [runner.ceiling(model(noise, floor=floor), "extended") for floor in (1, 0.1, 1e-4)]
     gaps = [abs(result.well_inferable - floorless.well_inferable) for result in floored]
     passed = (
         math.isclose(floorless.well_inferable, identity, rel_tol=1e-4)
@@ -75,7 +75,7 @@ def amplitude_mixture(bench: Bench) -> Check:
     return Check(name="N5", passed=passed, detail=f"Amplitude mixture: {detail}")
 
 
-def band_edge(bench: Bench) -> Check:
+def band_edge(runner: Runner) -> Check:
     """N8: σ_MF ignores the band edge where there is a floor, and follows it where there is none."""
 
     def drift(name: str) -> float:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pyverify.api.models import model
-from pyverify.battery.check import Bench, Check, agrees, exceeds
+from pyverify.battery.check import Check, Runner, agrees, exceeds
 from pyverify.core.beams import FWHM_PER_SIGMA
 from pyverify.core.estimate import Estimate
 from pyverify.core.templates import COMPACT, EXTENDED
@@ -20,50 +20,50 @@ _HOT_PIXELS_ETA = 1.21407
 _CONFUSION_BEAM_ETA = 3.5688
 
 
-def independent_pixels(bench: Bench) -> Check:
+def independent_pixels(runner: Runner) -> Check:
     """N3: 10% of the pixels have 6 times the variance."""
     noise = _hot_pixels()
-    exact = bench.ceiling(noise).cells[0].lower
-    recovered, detail = _recovers(bench.ceiling(noise, maps_only=True), _HOT_PIXELS_ETA)
+    exact = runner.ceiling(noise).cells[0].lower
+    recovered, detail = _recovers(runner.ceiling(noise, maps_only=True), _HOT_PIXELS_ETA)
     passed = recovered and agrees(exact, _HOT_PIXELS_ETA, slack=1e-5)
     return Check(
         name="N3", passed=passed, detail=f"I.i.d. pixels: exact {exact.value:.5f}; {detail}"
     )
 
 
-def any_template(bench: Bench) -> Check:
+def any_template(runner: Runner) -> Check:
     """N4: with i.i.d. pixels the ladder finds one η, however the source is shaped."""
     bar = np.zeros((9, 9))
     bar[4, 1:8] = 1
     templates = ["compact", "extended", "gaussian:9px", bar]
-    cells = bench.ceiling(_hot_pixels(), templates, maps_only=True, rungs=["pointwise"]).cells
+    cells = runner.ceiling(_hot_pixels(), templates, maps_only=True, rungs=["pointwise"]).cells
     passed = all(agrees(cell.lower.over(cells[0].lower), 1, slack=0.005) for cell in cells)
     detail = ", ".join(str(cell.lower) for cell in cells)
     return Check(name="N4", passed=passed, detail=f"I.i.d. pixels, four templates: {detail}")
 
 
-def smooth_spikes(bench: Bench) -> Check:
+def smooth_spikes(runner: Runner) -> Check:
     """N4b: spikes matter most at low |k|, so the extended source gains more, map by map.
 
     The beam is as wide as a spike, so the compact source sees the spikes' whole spectrum.
     """
+    from pyverify.core.tensors import reproducible
     from pyverify.information.ladder.climb import fit_ladder
-    from pyverify.information.ladder.rung import reproducible
 
     width = 2 / FWHM_PER_SIGMA
     height = Discrete(values=(2 / (width * math.sqrt(math.pi)),))
     spikes = Stamps(count=30, width=width, amplitude=height)
     sample = ModelSample.of(
-        model("white", shape=(64, 64), beam="2px", events={"spikes": spikes}), bench.seed
+        model("white", shape=(64, 64), beam="2px", events={"spikes": spikes}), runner.seed
     )
     split = Split(*np.split(np.arange(8192), [512, 2048]))
     (fold,) = fit_ladder(
         sample,
         [COMPACT, EXTENDED],
         rungs=["quadratic"],
-        effort=bench.effort,
-        seed=bench.seed,
-        device=bench.device,
+        effort=runner.effort,
+        seed=runner.seed,
+        device=runner.device,
         splits=[split],
     )
     with reproducible():
@@ -82,10 +82,10 @@ def smooth_spikes(bench: Bench) -> Check:
     )
 
 
-def solvable_confusion(bench: Bench) -> Check:
+def solvable_confusion(runner: Runner) -> Check:
     """N7: the ladder recovers `confusion-beam` at full size, and no rung exceeds it."""
-    exact = bench.ceiling("confusion-beam").cells[0].lower
-    ladder = bench.ceiling("confusion-beam", maps_only=True, effort=bench.effort)
+    exact = runner.ceiling("confusion-beam").cells[0].lower
+    ladder = runner.ceiling("confusion-beam", maps_only=True, effort=runner.effort)
     recovered, detail = _recovers(ladder, exact.value)
     passed = recovered and agrees(exact, _CONFUSION_BEAM_ETA, slack=1e-4)
     return Check(

@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from typing import Literal
 
 from pyverify.battery import gaussian, non_gaussian
-from pyverify.battery.check import Bench, Check
+from pyverify.battery.check import Check, Runner
 from pyverify.battery.ordering import audit_ordering
 from pyverify.core.effort import Effort
 from pyverify.core.errors import unknown_name
 from pyverify.core.record import Record
 from pyverify.information.result import Ceiling
 
-CHECKS: dict[str, Callable[[Bench], Check]] = {
+CHECKS: dict[str, Callable[[Runner], Check]] = {
     "N1": gaussian.white_noise,
     "N2": gaussian.red_noise,
     "N3": non_gaussian.independent_pixels,
@@ -21,7 +21,7 @@ CHECKS: dict[str, Callable[[Bench], Check]] = {
     "N7": non_gaussian.solvable_confusion,
     "N8": gaussian.band_edge,
     # Last, so that it sees the results of the others.
-    "N6": lambda bench: audit_ordering(bench.results),
+    "N6": lambda runner: audit_ordering(runner.results),
 }
 
 
@@ -47,10 +47,10 @@ def run_battery(
     for name in only or ():
         if name not in CHECKS:
             raise unknown_name("check", name, sorted(CHECKS))
-    bench = Bench(Effort(effort), seed, device, results=list(stored))
-    checks = [check(bench) for name, check in CHECKS.items() if not only or name in only]
+    runner = Runner(Effort(effort), seed, device, results=list(stored))
+    checks = [check(runner) for name, check in CHECKS.items() if not only or name in only]
     return Battery(
-        effort=bench.effort.value,
+        effort=runner.effort.value,
         seed=seed,
         checks=sorted(checks, key=lambda check: check.name),
         passed=all(check.passed for check in checks),

@@ -24,7 +24,7 @@ from pyverify.core.record import Record
 from pyverify.core.seeds import stream
 from pyverify.io.output import replacing
 from pyverify.proofs.theorems import Theorem
-from pyverify.report.campaign import table_csv
+from pyverify.report.campaign.summary import table_csv
 
 _LISTED = 5
 

@@ -15,12 +15,12 @@ from pydantic import Field, NonNegativeInt
 from pyverify.campaign.kinds import TASKS, AnyTask
 from pyverify.core.effort import Effort
 from pyverify.core.errors import InputError, unknown_name
+from pyverify.core.package import carried_folder
 from pyverify.core.record import Parameters, Value
 from pyverify.io.documents import explaining, read_toml
 
 MAX_CELLS = 10_000
 _NAME = r"[A-Za-z0-9][A-Za-z0-9_.,=+-]{0,199}"
-_PACKAGE = Path(__file__).resolve().parents[1]
 
 Setting = bool | int | float | str
 
@@ -74,7 +74,7 @@ class Plan(Value):
     @property
     def working_folder(self) -> Path:
         """Where its cells are computed."""
-        return _built_in_folder() if self.home is None else Path(self.home)
+        return carried_folder("campaigns") if self.home is None else Path(self.home)
 
 
 class _Document(Parameters):
@@ -94,13 +94,7 @@ class _Labels(Parameters):
 
 def built_in() -> dict[str, Path]:
     """The built-in campaigns' files, by name."""
-    return {path.stem: path for path in sorted(_built_in_folder().glob("*.toml"))}
-
-
-def _built_in_folder() -> Path:
-    """Inside an installed package, and beside the package in a checkout."""
-    installed = _PACKAGE / "campaigns"
-    return installed if installed.is_dir() else _PACKAGE.parent / "campaigns"
+    return {path.stem: path for path in sorted(carried_folder("campaigns").glob("*.toml"))}
 
 
 def load_plan(

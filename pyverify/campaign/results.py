@@ -16,9 +16,9 @@ from llvmlite.binding import get_host_cpu_name
 from pyverify.campaign.kinds import AnyResult, AnyTask
 from pyverify.campaign.plan import Entry
 from pyverify.core.errors import InputError
+from pyverify.core.package import PACKAGE, digest
 from pyverify.core.progress import watching
 from pyverify.core.record import Record
-from pyverify.proofs.sources import digest
 
 CUDA = "CUDA"
 _COMPUTE_NOTHING = ("battery", "campaign", "cli", "proofs", "report")
@@ -70,10 +70,9 @@ class Attempt:
 @cache
 def code_digest(without: tuple[str, ...] = _COMPUTE_NOTHING) -> str:
     """The SHA-256 of the package's sources, less those subpackages."""
-    package = Path(__file__).resolve().parents[1]
-    paths = sorted(path.relative_to(package) for path in package.glob("*/**/*.py"))
+    paths = sorted(path.relative_to(PACKAGE) for path in PACKAGE.glob("*/**/*.py"))
     return digest(
-        {path: (package / path).read_bytes() for path in paths if path.parts[0] not in without}
+        {path: (PACKAGE / path).read_bytes() for path in paths if path.parts[0] not in without}
     )
 
 
@@ -89,7 +88,7 @@ def package_versions(packages: Iterable[str]) -> dict[str, str]:
 def check_device(device: str | None) -> None:
     """Refuse a device that is not there, before every cell fails on it."""
     if device is not None:
-        from pyverify.information.ladder.rung import choose_device
+        from pyverify.core.tensors import choose_device
 
         choose_device(device)
 

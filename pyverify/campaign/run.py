@@ -109,7 +109,7 @@ def _pending(folder: Folder, plan: Plan, log: Callable[[str], None]) -> list[Ent
 
 
 def _report(folder: Folder, plan: Plan, computed: list[str], failed: dict[str, str]) -> CampaignRun:
-    from pyverify.report.campaign_files import write_report
+    from pyverify.report.campaign.files import write_report
 
     results, faults = folder.results(plan)
     run = CampaignRun(

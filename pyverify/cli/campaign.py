@@ -78,7 +78,7 @@ def audit(
     """Certify that DIR is complete, unedited, consistent and reproducible."""
     from pyverify.campaign.audit import audit_campaign
     from pyverify.cli.terminal import progress_bars, show
-    from pyverify.report.campaign_audit import summarise
+    from pyverify.report.campaign.audit import summarise
 
     with progress_bars():
         certificate = audit_campaign(folder, recompute=recompute, seed=seed, device=device)
@@ -108,7 +108,7 @@ def names() -> None:
 
 def _show(result: "CampaignRun", folder: Path, *, as_json: bool) -> None:
     from pyverify.cli.terminal import note, show
-    from pyverify.report.campaign import summarise
+    from pyverify.report.campaign.summary import summarise
 
     show(summarise(result), result, as_json=as_json)
     note(f"The report is {folder / 'report.html'}")

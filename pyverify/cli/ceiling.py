@@ -1,6 +1,6 @@
 """`pyverify ceiling`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -8,19 +8,17 @@ from pyverify.cli import options
 from pyverify.core.effort import Effort
 
 
+@options.with_noise_options
 def ceiling(
-    noise: options.Noise,
+    noise: Annotated[
+        list[str], typer.Argument(metavar="NOISE...", help=f"{options.NOISE_HELP} Or many files.")
+    ],
     template: Annotated[
         list[str] | None,
         typer.Option(
             metavar="T", help=f"{options.TEMPLATE_HELP} Repeatable. [default: the first two]"
         ),
     ] = None,
-    beam: options.Beam = None,
-    pixel: options.Pixel = None,
-    periodic: options.Periodic = False,
-    mask: options.Mask = None,
-    depth: options.Depth = None,
     maps_only: Annotated[
         bool, typer.Option("--maps-only", help="For a model, run just the ladder on its maps.")
     ] = False,
@@ -35,6 +33,7 @@ def ceiling(
     device: options.Device = None,
     as_json: options.Json = False,
     report: options.Report = None,
+    **noise_options: Any,
 ) -> None:
     """The most that any estimator can gain over the matched filter."""
     from pyverify.api.ceiling import ceiling as compute
@@ -45,7 +44,7 @@ def ceiling(
     check_report(report)
     with progress_bars():
         result = compute(
-            noise,
+            noise if len(noise) > 1 else noise[0],
             template,
             maps_only=maps_only,
             keep_sources=keep_sources,
@@ -53,11 +52,7 @@ def ceiling(
             effort=effort,
             seed=seed,
             device=device,
-            beam=beam,
-            pixel=pixel,
-            periodic=periodic,
-            mask=mask,
-            depth=depth,
+            **noise_options,
         )
     summary = summarise(result)
     show(summary, result, as_json=as_json)

@@ -1,29 +1,16 @@
-"""`pyverify certify`, and the options that the commands around it share."""
+"""`pyverify certify`."""
 
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from pyverify.cli import options
 
-Noise = Annotated[str, typer.Option("--noise", metavar="NOISE", help=options.NOISE_HELP)]
-Template = Annotated[str | None, typer.Option(metavar="T", help=options.TEMPLATE_HELP)]
-NeededTemplate = Annotated[str, typer.Option(metavar="T", help=options.TEMPLATE_HELP)]
-Cutout = Annotated[
-    int | None, typer.Option(metavar="N", help="The side of the maps that the estimator takes.")
-]
-Region = Annotated[
-    str | None,
-    typer.Option(
-        metavar="R",
-        help="Part of your maps: maps as 500:1000, rows and columns as 0:300,0:600, or all three.",
-    ),
-]
 
-
+@options.with_noise_options
 def certify(
     estimator: Annotated[
         str,
@@ -31,10 +18,10 @@ def certify(
             metavar="ESTIMATOR", help="FILE.py:NAME, TABLE.csv, or a file from `pyverify train`."
         ),
     ],
-    noise: Noise,
-    template: Template = None,
-    cutout: Cutout = None,
-    region: Region = None,
+    noise: options.NamedNoise,
+    template: options.Template = None,
+    cutout: options.Cutout = None,
+    region: options.Region = None,
     count: Annotated[
         int | None,
         typer.Option("--count", "-n", min=1, help="How many noise maps. [default: 4000]"),
@@ -52,11 +39,6 @@ def certify(
             metavar="ESTIMATOR", help="The same network, trained on the Gaussian surrogate."
         ),
     ] = None,
-    beam: options.Beam = None,
-    pixel: options.Pixel = None,
-    periodic: options.Periodic = False,
-    mask: options.Mask = None,
-    depth: options.Depth = None,
     seed: Annotated[
         int | None,
         typer.Option(min=0, help="Of the maps. For a table, that of `simulate`. [default: 0]"),
@@ -64,6 +46,7 @@ def certify(
     device: options.Device = None,
     as_json: options.Json = False,
     report: options.Report = None,
+    **noise_options: Any,
 ) -> None:
     """Whether an estimator's gain over the matched filter is real."""
     from pyverify.api.certify import certify as judge
@@ -86,11 +69,7 @@ def certify(
             twin=twin,
             seed=seed,
             device=device,
-            beam=beam,
-            pixel=pixel,
-            periodic=periodic,
-            mask=mask,
-            depth=depth,
+            **noise_options,
         )
     summary = summarise(result)
     show(summary, result, as_json=as_json)

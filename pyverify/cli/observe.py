@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from pyverify.cli.options import Json, Report
-from pyverify.core.errors import InputError
 
 
 def observe(
@@ -65,17 +64,12 @@ def observe(
     """Say which coefficients an instrument measures."""
     from pyverify.api import observe as api
     from pyverify.cli.terminal import progress_bars, show
-    from pyverify.io.arrays import split_selector
-    from pyverify.io.output import check_writable
+    from pyverify.io.output import check_report
     from pyverify.proofs.certificate import check_destination
     from pyverify.report.observe import summarise
     from pyverify.report.proofs import certificate_sentence
 
-    if report is not None:
-        check_writable(report)
-        sources = (operator, noise, step, modes, mask, sensor_mask, intensity)
-        if report.resolve() in {split_selector(name)[0].resolve() for name in sources if name}:
-            raise InputError(f"{report} is an input. Give the report another name", report)
+    check_report(report)
     if certificate is not None:
         check_destination(certificate)
     with progress_bars():

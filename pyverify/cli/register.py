@@ -1,38 +1,34 @@
 """`pyverify register`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from pyverify.cli import options
-from pyverify.cli.certify import Cutout, NeededTemplate, Noise, Region
 from pyverify.core.effort import Effort
 
 
+@options.with_noise_options
 def register(
-    noise: Noise,
-    template: NeededTemplate,
+    noise: options.NamedNoise,
+    template: options.NeededTemplate,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE.json", help="A new file.")
     ],
-    cutout: Cutout = None,
-    region: Region = None,
+    cutout: options.Cutout = None,
+    region: options.Region = None,
     count: Annotated[
         int, typer.Option("--count", "-n", min=16, help="How many noise maps.")
     ] = 4000,
     amplitudes: Annotated[
         str, typer.Option(metavar="LOW:HIGH:STEPS", help="What to inject.")
     ] = "0:6sigma:41",
-    beam: options.Beam = None,
-    pixel: options.Pixel = None,
-    periodic: options.Periodic = False,
-    mask: options.Mask = None,
-    depth: options.Depth = None,
     effort: options.EffortLevel = Effort.STANDARD,
     seed: options.Seed = 0,
     device: options.Device = None,
     as_json: options.Json = False,
+    **noise_options: Any,
 ) -> None:
     """Fix the ceiling and the terms of a certification before training."""
     from pyverify.api.register import register as write
@@ -51,10 +47,6 @@ def register(
             effort=effort,
             seed=seed,
             device=device,
-            beam=beam,
-            pixel=pixel,
-            periodic=periodic,
-            mask=mask,
-            depth=depth,
+            **noise_options,
         )
     show(summarise_registration(registration, str(output)), registration, as_json=as_json)

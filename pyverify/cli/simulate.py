@@ -1,14 +1,14 @@
 """`pyverify simulate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from pyverify.cli import options
-from pyverify.cli.certify import Cutout, Region, Template
 
 
+@options.with_noise_options
 def simulate(
     noise: options.Noise,
     count: Annotated[int, typer.Option("--count", "-n", min=1, help="How many maps.")],
@@ -22,16 +22,12 @@ def simulate(
             help="Write each map at these amplitudes of a source: 0:120:41, or 0:6sigma:41.",
         ),
     ] = None,
-    template: Template = None,
-    cutout: Cutout = None,
-    region: Region = None,
+    template: options.Template = None,
+    cutout: options.Cutout = None,
+    region: options.Region = None,
     start: Annotated[int, typer.Option(min=0, help="The index of the first map.")] = 0,
-    beam: options.Beam = None,
-    pixel: options.Pixel = None,
-    periodic: options.Periodic = False,
-    mask: options.Mask = None,
-    depth: options.Depth = None,
     seed: options.Seed = 0,
+    **noise_options: Any,
 ) -> None:
     """Write maps of a noise model, or maps with sources for an estimator to measure."""
     from pyverify.api.simulate import simulate as write
@@ -49,10 +45,6 @@ def simulate(
             announce=note,
             seed=seed,
             start=start,
-            beam=beam,
-            pixel=pixel,
-            periodic=periodic,
-            mask=mask,
-            depth=depth,
+            **noise_options,
         )
     note(f"Wrote {count} maps{' at every amplitude' if inject else ''} to {output}.")

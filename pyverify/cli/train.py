@@ -1,21 +1,21 @@
 """`pyverify train`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from pyverify.cli import options
-from pyverify.cli.certify import Cutout, NeededTemplate, Noise, Region
 from pyverify.core.effort import Effort
 
 _KINDS = "score or resnet; or matched, tweedie, weighted, oracle, mixture or mixture-weighted."
 
 
+@options.with_noise_options
 def train(
     kind: Annotated[str, typer.Argument(metavar="KIND", help=_KINDS)],
-    noise: Noise,
-    template: NeededTemplate,
+    noise: options.NamedNoise,
+    template: options.NeededTemplate,
     output: Annotated[
         Path,
         typer.Option("--output", "-o", metavar="FILE", help="A safetensors file, for `certify`."),
@@ -34,17 +34,13 @@ def train(
     ] = False,
     steps: Annotated[int | None, typer.Option(help="The ResNet's training steps.")] = None,
     width: Annotated[int | None, typer.Option(help="The channels of its first stage.")] = None,
-    cutout: Cutout = None,
-    region: Region = None,
-    beam: options.Beam = None,
-    pixel: options.Pixel = None,
-    periodic: options.Periodic = False,
-    mask: options.Mask = None,
-    depth: options.Depth = None,
+    cutout: options.Cutout = None,
+    region: options.Region = None,
     effort: options.EffortLevel = Effort.STANDARD,
     seed: options.Seed = 0,
     device: options.Device = None,
     as_json: options.Json = False,
+    **noise_options: Any,
 ) -> None:
     """Make an estimator that collects the gain, and save it."""
     from pyverify.api.train import train as make
@@ -67,10 +63,6 @@ def train(
             effort=effort,
             seed=seed,
             device=device,
-            beam=beam,
-            pixel=pixel,
-            periodic=periodic,
-            mask=mask,
-            depth=depth,
+            **noise_options,
         )
     show(summarise_card(estimator.card, str(output)), estimator.card, as_json=as_json)

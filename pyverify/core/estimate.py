@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pyverify.core.record import Value
+from pyverify.core.types import Floats
 
 
 class Estimate(Value):
@@ -45,3 +46,8 @@ class Bound(Estimate):
     """One end of a bracket, and the method that gave it."""
 
     method: str
+
+
+def jackknife_error(leave_one_out: Floats) -> Floats:
+    """One standard error, from a statistic without each independent group in turn (axis 0)."""
+    return np.asarray(np.sqrt((len(leave_one_out) - 1) * leave_one_out.var(axis=0)))

@@ -14,10 +14,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pyverify.core.tensors import as_tensor, choose_device, to_maps
 from pyverify.core.types import Complexes, Floats
 from pyverify.estimators.base import Arrays, Card, Estimator, prefixed, under
 from pyverify.estimators.whitening import Whitener, in_pieces, load_module, module_arrays
-from pyverify.information.ladder.rung import as_tensor, choose_device, to_maps
 
 MAX_WIDTH = 256
 _PIECE_PIXELS = 2**19

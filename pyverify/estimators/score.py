@@ -19,6 +19,7 @@ from pyverify.core.effort import Effort
 from pyverify.core.images import Image
 from pyverify.core.progress import track
 from pyverify.core.templates import ImageTemplate, Template
+from pyverify.core.tensors import as_tensor, choose_device
 from pyverify.core.types import Floats, Integers
 from pyverify.estimators.base import Arrays, Card, Estimator, prefixed, under
 from pyverify.estimators.bench.base import Bench
@@ -26,7 +27,6 @@ from pyverify.estimators.bench.simulated import ModelBench
 from pyverify.estimators.whitening import Whitener, in_pieces, load_module, module_arrays
 from pyverify.information.ladder.climb import fit_ladder
 from pyverify.information.ladder.fields import Fields
-from pyverify.information.ladder.rung import as_tensor, choose_device
 from pyverify.information.samples import ModelSample, Sample, Split, StoredSample
 
 _SHIFTS = (-2.6, -1.3, 0.0, 1.3, 2.6)

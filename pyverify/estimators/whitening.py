@@ -11,11 +11,11 @@ from scipy import signal
 
 from pyverify.core.grid import Grid, power
 from pyverify.core.seeds import stream
+from pyverify.core.tensors import reproducible
 from pyverify.core.threads import serial_blas, thread_map
 from pyverify.core.types import Complexes, Floats
 from pyverify.estimators.base import Arrays
 from pyverify.estimators.bench.base import Bench
-from pyverify.information.ladder.rung import reproducible
 from pyverify.information.preparation.prewhitening import fit_taps
 from pyverify.information.preparation.spectrum import smooth_spectrum
 

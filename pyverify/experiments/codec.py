@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from pyverify.core.estimate import Estimate
+from pyverify.core.estimate import Estimate, jackknife_error
 from pyverify.core.record import Record, Value
 from pyverify.core.types import Floats
 from pyverify.experiments.task import Task, file_digest
@@ -128,4 +128,4 @@ def _decibels(power: Floats) -> Floats:
 
 
 def _jackknife(values: Floats) -> Estimate:
-    return Estimate(value=values[0], error=np.std(values[1:]) * (_BLOCKS - 1) ** 0.5)
+    return Estimate(value=values[0], error=float(jackknife_error(values[1:])))

@@ -51,7 +51,7 @@ def neural(sound: Floats, bitrate: float, codec: str, weights: str, device: str 
     import torch
     import transformers
 
-    from pyverify.information.ladder.rung import choose_device, reproducible
+    from pyverify.core.tensors import choose_device, reproducible
 
     family: Any = transformers.MimiModel if codec == "mimi" else transformers.EncodecModel
     where = choose_device(device)

@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pyverify.core.descent import descend
 from pyverify.core.effort import Effort
 from pyverify.core.seeds import stream
+from pyverify.core.tensors import as_tensor, reproducible
 from pyverify.core.types import Floats
 from pyverify.experiments.instruments import MODES, SENSORS, draw_states, measure
-from pyverify.information.ladder.descent import descend
-from pyverify.information.ladder.rung import reproducible
 
 MEMBERS = 5
 _WIDTHS = (SENSORS, 96, 96, MODES)
@@ -26,7 +26,7 @@ class Ensemble(nn.Module):
         super().__init__()
         layers = list(itertools.pairwise(_WIDTHS))
         self.weights = nn.ParameterList(
-            _tensor(rng.uniform(-1, 1, (MEMBERS, n, m)) / n**0.5) for n, m in layers
+            as_tensor(rng.uniform(-1, 1, (MEMBERS, n, m)) / n**0.5) for n, m in layers
         )
         self.biases = nn.ParameterList(torch.zeros(MEMBERS, 1, m) for _, m in layers)
 
@@ -40,7 +40,7 @@ class Ensemble(nn.Module):
     def estimate(self, frames: Floats) -> Floats:
         """Each member's states (member, n, mode) for the same frames (n, sensor)."""
         with reproducible(), torch.no_grad():
-            return np.asarray(self(_tensor(frames).expand(MEMBERS, -1, -1)).numpy(), float)
+            return np.asarray(self(as_tensor(frames).expand(MEMBERS, -1, -1)).numpy(), float)
 
 
 def train_ensemble(operator: Floats, *, absence: float, effort: Effort, seed: int) -> Ensemble:
@@ -49,8 +49,8 @@ def train_ensemble(operator: Floats, *, absence: float, effort: Effort, seed: in
 
     def loss(rng: np.random.Generator, count: int) -> Tensor:
         states = draw_states(rng, MEMBERS * count, absence=absence)
-        frames = _tensor(measure(rng, operator, states)).view(MEMBERS, count, SENSORS)
-        return torch.square(ensemble(frames) - _tensor(states).view(MEMBERS, count, MODES)).mean()
+        frames = as_tensor(measure(rng, operator, states)).view(MEMBERS, count, SENSORS)
+        return torch.square(ensemble(frames) - as_tensor(states).view(MEMBERS, count, MODES)).mean()
 
     with reproducible():
         descend(
@@ -62,7 +62,3 @@ def train_ensemble(operator: Floats, *, absence: float, effort: Effort, seed: in
             label="Training the ensemble",
         )
     return ensemble
-
-
-def _tensor(values: Floats) -> Tensor:
-    return torch.as_tensor(values, dtype=torch.float32)

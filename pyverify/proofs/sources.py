@@ -1,15 +1,13 @@
-"""Where the Lean sources are, and a digest that changes whenever they do."""
+"""The Lean sources that come with the package."""
 
-import hashlib
 from pathlib import Path
 
-_PACKAGE = Path(__file__).resolve().parents[1]
+from pyverify.core.package import carried_folder
 
 
 def lean_folder() -> Path:
-    """The Lake project: inside an installed package, and beside the package in a checkout."""
-    installed = _PACKAGE / "lean"
-    return installed if installed.is_dir() else _PACKAGE.parent / "lean"
+    """The Lake project."""
+    return carried_folder("lean")
 
 
 def pinned_toolchain() -> str:
@@ -22,12 +20,3 @@ def read_project(folder: Path) -> dict[Path, bytes]:
     patterns = ("*.lean", "[!.]*/**/*.lean", "lakefile.toml", "lean-toolchain")
     paths = sorted(path for pattern in patterns for path in folder.glob(pattern))
     return {path.relative_to(folder): path.read_bytes() for path in paths}
-
-
-def digest(files: dict[Path, bytes]) -> str:
-    """The SHA-256 of the files' names and contents."""
-    listing = "".join(
-        f"{hashlib.sha256(content).hexdigest()} {path.as_posix()}\n"
-        for path, content in files.items()
-    )
-    return hashlib.sha256(listing.encode()).hexdigest()

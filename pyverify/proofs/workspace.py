@@ -11,7 +11,8 @@ from functools import cache
 from pathlib import Path
 
 from pyverify.core.errors import CheckFailedError
-from pyverify.proofs.sources import digest, lean_folder, read_project
+from pyverify.core.package import digest
+from pyverify.proofs.sources import lean_folder, read_project
 from pyverify.proofs.toolchain import Toolchain, cache_folder, find_toolchain, locked, stage
 
 

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from pyverify.observability.observation import Observation
-from pyverify.report.page import new_figure
+from pyverify.report.plots import new_figure
 
 _STYLES = {
     "measured": ("#2a7ab0", "o"),

@@ -13,11 +13,6 @@ from pyverify.io.output import replacing
 from pyverify.report.content import Summary
 
 
-def new_figure(width: float = 7.5, height: float = 3.4) -> Figure:
-    """An empty figure of that size in inches, free of pyplot's global state."""
-    return Figure(figsize=(width, height), dpi=130, layout="constrained")
-
-
 def write_page(
     path: Path, summary: Summary, figures: Mapping[str, Figure | bytes], record: Record
 ) -> None:

@@ -10,7 +10,7 @@ from pyverify.battery.check import Check
 from pyverify.battery.run import Battery
 from pyverify.campaign import audit
 from pyverify.campaign.run import run_campaign
-from pyverify.report import campaign_files
+from pyverify.report.campaign import files
 
 SMALL = """
 effort = "quick"
@@ -33,7 +33,7 @@ sweep.model.floor = [0.1, 0.3, 1.0]
 @pytest.fixture
 def no_figures(monkeypatch):
     """Drawing takes longer than the cells do, and one test file looks after it."""
-    monkeypatch.setattr(campaign_files, "sections", lambda plan, results: [])
+    monkeypatch.setattr(files, "sections", lambda plan, results: [])
 
 
 @pytest.fixture

@@ -96,7 +96,7 @@ def test_the_page_keeps_users_text_as_text(command, tmp_path):
     page = (tmp_path / "r.html").read_text()
     assert "<script>[bold]x" in outcome.out
     assert "<script>" not in page
-    assert page.count("data:image/png") == 3
+    assert page.count("data:image/png") == 6
 
 
 @pytest.fixture

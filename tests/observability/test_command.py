@@ -158,7 +158,7 @@ def test_the_certificate_is_accepted(command, operator, options):
         (np.ones((2, 5)), "a.npy --noise 1 --modes bad.npy", "has 5 coefficients"),
         (np.ones((4, 3)), "cube.npy --noise bad.npy", "images have shape (3, 4)"),
         (0, "a.npy --noise 1 --report absent/r.html", "no folder"),
-        (0, "a.npy --noise 1 --report a.npy", "is an input"),
+        (0, "a.npy --noise 1 --report a.npy", "must end in .html"),
     ],
 )
 def test_bad_input_names_its_cause(command, operator, bad, arguments, cause):

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy import interpolate, special, stats
 
-from pyverify.core.estimate import Estimate
+from pyverify.core.estimate import Estimate, jackknife_error
 from pyverify.core.types import Booleans, Floats, Integers
 from pyverify.estimators.certification.result import BandRule, Curves
 
@@ -34,10 +34,7 @@ class Measured:
     @cached_property
     def error(self) -> Floats:
         """One standard error."""
-        others = self.resampled[1:]
-        return np.asarray(
-            np.hypot(np.sqrt((len(others) - 1) * others.var(axis=0)), self.systematic)
-        )
+        return np.asarray(np.hypot(jackknife_error(self.resampled[1:]), self.systematic))
 
     @property
     def estimate(self) -> Estimate:

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import nn
 
+from pyverify.core.tensors import choose_device
 from pyverify.core.types import Floats
-from pyverify.information.ladder.rung import choose_device
 
 
 @contextmanager

@@ -2,17 +2,22 @@
 
 import hashlib
 import json
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from pyverify.core.beams import NO_BEAM
+from pyverify.core.errors import InputError
 from pyverify.core.estimate import Bound
 from pyverify.core.grid import Grid
 from pyverify.core.record import Record
 from pyverify.core.templates import Template
 from pyverify.estimators.bench.amplitudes import Amplitudes
+from pyverify.estimators.bench.base import Bench
+from pyverify.estimators.bench.simulated import ModelBench
 from pyverify.estimators.certification.result import BandRule
+from pyverify.estimators.certification.table import Predictions
 from pyverify.noise.maps import MapSet
 from pyverify.noise.model import NoiseModel
 
@@ -52,6 +57,48 @@ class Registration(Record):
     def expected_digest(self) -> str:
         """What `digest` is unless the file was edited."""
         return _sha256(self.model_dump(mode="json", exclude={"digest"}))
+
+
+@dataclass(frozen=True)
+class TrialPlan:
+    """The options that a registration fixes. None is an option that was not given."""
+
+    count: int | None
+    amplitudes: Amplitudes | None
+    cutout: int | None
+    region: str | None
+    seed: int | None
+
+
+def follow(
+    registered: Registration, given: TrialPlan, noise: NoiseModel | MapSet, template: Template
+) -> TrialPlan:
+    """The registered options, once it is clear that nothing given contradicts them."""
+    if noise_digest(noise) != registered.noise_digest:
+        raise InputError(f"this noise is not the one that was registered, {registered.noise}")
+    moments = registered.source_moments
+    if not np.allclose(source_moments(noise, template), moments, rtol=1e-6, atol=1e-6 * moments[1]):
+        raise InputError(
+            f"this template and beam are not those that were registered, {registered.template}"
+        )
+    for name, value in vars(given).items():
+        if value is not None and value != getattr(registered, name):
+            raise InputError(f"the registration fixes --{name}, so leave that option out", value)
+    return TrialPlan(**{name: getattr(registered, name) for name in vars(given)})
+
+
+def check_registered_table(table: Predictions, registered: Registration, bench: Bench) -> None:
+    """Refuse predictions on other maps or amplitudes than were registered."""
+    wanted = registered.amplitudes.values(bench.sigma)
+    same = wanted.shape == table.amplitudes.shape and np.allclose(
+        table.amplitudes, wanted, atol=0.01 * bench.sigma
+    )
+    count = registered.count if isinstance(bench, ModelBench) else min(registered.count, len(bench))
+    if not same or not np.array_equal(table.maps, np.arange(count)):
+        raise InputError(
+            f"the registration asks for maps 0 to {count - 1} at {len(wanted)} amplitudes from "
+            f"{wanted[0]:.6g} to {wanted[-1]:.6g}, and the table has others"
+        )
 
 
 def noise_digest(noise: NoiseModel | MapSet) -> str:

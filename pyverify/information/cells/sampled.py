@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from functools import partial
 
 from pyverify.core.templates import Template
+from pyverify.core.tensors import reproducible
 from pyverify.information.cells.draft import Draft, Options
 from pyverify.information.chains.bracket import MATCHED_FILTER, Control, chain_bracket
 from pyverify.information.chains.sampler import SourceSampler
 from pyverify.information.ladder.ascent import measure_ladder
 from pyverify.information.ladder.climb import Fitted, fit_ladder
 from pyverify.information.ladder.fields import RUNGS
-from pyverify.information.ladder.rung import reproducible
 from pyverify.information.samples import ModelSample, Sample
 from pyverify.information.verdict import first_rung
 from pyverify.noise.maps import MapSet

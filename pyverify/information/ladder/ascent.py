@@ -7,11 +7,11 @@ import numpy as np
 
 from pyverify.core.estimate import Bound, Estimate
 from pyverify.core.templates import Template
+from pyverify.core.tensors import reproducible
 from pyverify.information.ladder import scoring
 from pyverify.information.ladder.climb import LINEAR, Fitted
 from pyverify.information.ladder.moments import Moments
 from pyverify.information.ladder.reweight import Reweight
-from pyverify.information.ladder.rung import reproducible
 from pyverify.information.samples import ModelSample
 
 _ONE = scoring.Score(Estimate(value=1))

@@ -9,12 +9,13 @@ import torch
 from pyverify.core.effort import Effort
 from pyverify.core.seeds import stream
 from pyverify.core.templates import COMPACT, Template
+from pyverify.core.tensors import choose_device, reproducible
 from pyverify.core.types import Complexes, Floats
 from pyverify.information.ladder.fields import RUNGS, Fields
 from pyverify.information.ladder.head import Head, fit_head
 from pyverify.information.ladder.moments import MomentMeter, Moments
 from pyverify.information.ladder.reweight import resolution_for
-from pyverify.information.ladder.rung import Training, choose_device, reproducible
+from pyverify.information.ladder.rung import Training
 from pyverify.information.samples import Sample, Split
 
 LINEAR, COMBINED = "linear", "combined"

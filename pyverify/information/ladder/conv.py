@@ -5,11 +5,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pyverify.core.descent import SHARDS, descend, initialise
 from pyverify.core.grid import Grid
 from pyverify.core.seeds import stream
+from pyverify.core.tensors import to_modes
 from pyverify.core.types import Integers
-from pyverify.information.ladder.descent import SHARDS, descend, initialise
-from pyverify.information.ladder.rung import Rung, Training, differentiate, smoothings, to_modes
+from pyverify.information.ladder.rung import Rung, Training, differentiate, smoothings
 from pyverify.information.samples import Batch
 
 _SCALES = (0.0, 0.7, 1.4, 2.8)

@@ -8,20 +8,14 @@ from torch import Tensor, nn
 
 from pyverify.core.errors import unknown_name
 from pyverify.core.grid import Grid
+from pyverify.core.tensors import as_tensor, to_maps, to_modes
 from pyverify.core.types import Floats, Integers
 from pyverify.information.ladder.conv import Conv
 from pyverify.information.ladder.moments import MomentMeter, Moments, band_index
 from pyverify.information.ladder.pointwise import Pointwise
 from pyverify.information.ladder.polynomial import Cubic, Quadratic
 from pyverify.information.ladder.reweight import Reweight
-from pyverify.information.ladder.rung import (
-    Rung,
-    Training,
-    as_tensor,
-    differentiate,
-    to_maps,
-    to_modes,
-)
+from pyverify.information.ladder.rung import Rung, Training, differentiate
 from pyverify.information.samples import Batch
 
 _KINDS: dict[str, type[Rung]] = {

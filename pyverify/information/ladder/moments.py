@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from pyverify.core.grid import Grid
+from pyverify.core.tensors import as_tensor, to_maps, to_modes
 from pyverify.core.types import Floats, Integers
-from pyverify.information.ladder.rung import as_tensor, to_maps, to_modes
 from pyverify.information.samples import Batch
 
 _BAND_EDGES = (0.02, 0.035, 0.055, 0.08, 0.11, 0.15, 0.2, 0.27, 0.38)

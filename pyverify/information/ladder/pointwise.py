@@ -6,8 +6,9 @@ from scipy import linalg
 from torch import Tensor
 
 from pyverify.core.grid import Grid
+from pyverify.core.tensors import to_modes
 from pyverify.core.types import Floats, Integers
-from pyverify.information.ladder.rung import Rung, Training, to_modes
+from pyverify.information.ladder.rung import Rung, Training
 from pyverify.information.samples import Batch
 
 _KNOTS = 97

@@ -11,9 +11,10 @@ import torch
 from torch import Tensor
 
 from pyverify.core.grid import Grid
+from pyverify.core.tensors import to_modes
 from pyverify.core.types import Integers
 from pyverify.information.ladder.moments import BANDS, MomentMeter, Moments, band_index, solve
-from pyverify.information.ladder.rung import Rung, Training, differentiate, smoothings, to_modes
+from pyverify.information.ladder.rung import Rung, Training, differentiate, smoothings
 from pyverify.information.samples import Batch
 
 _SCALES = (0.0, 1.0, 2.5)

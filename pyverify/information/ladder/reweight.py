@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pyverify.core.descent import SHARDS, descend, initialise
 from pyverify.core.grid import Grid
 from pyverify.core.seeds import stream
 from pyverify.core.types import Integers
-from pyverify.information.ladder.descent import SHARDS, descend, initialise
 from pyverify.information.ladder.rung import Rung, Training
 from pyverify.information.samples import Batch
 

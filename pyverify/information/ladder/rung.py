@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
@@ -11,11 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from pyverify.core.effort import Effort
-from pyverify.core.errors import InputError
 from pyverify.core.grid import Grid
 from pyverify.core.progress import track
 from pyverify.core.seeds import stream
-from pyverify.core.threads import serial_blas, thread_map
+from pyverify.core.tensors import as_tensor, to_maps, to_modes
+from pyverify.core.threads import thread_map
 from pyverify.core.types import Floats, Integers
 from pyverify.information.samples import Batch, Sample, Split
 
@@ -100,24 +99,6 @@ class Rung(nn.Module):
         return to_maps(modes, self.grid)
 
 
-def as_tensor(values: Any, device: torch.device | None = None) -> Tensor:
-    """An array in single precision."""
-    dtype = np.complex64 if np.iscomplexobj(values) else np.float32
-    return torch.as_tensor(np.require(values, dtype, "W"), device=device)
-
-
-def to_modes(maps: Tensor) -> Tensor:
-    """`Grid.forward` for tensors."""
-    modes: Tensor = torch.fft.rfft2(maps, norm="ortho")
-    return modes
-
-
-def to_maps(modes: Tensor, grid: Grid) -> Tensor:
-    """`Grid.inverse` for tensors."""
-    maps: Tensor = torch.fft.irfft2(modes, s=grid.shape, norm="ortho")
-    return maps
-
-
 def smoothings(grid: Grid, widths: tuple[float, ...]) -> Tensor:
     """Gaussian filters with those σ in pixels, each keeping white noise at unit variance."""
     filters = np.exp(-2 * (np.pi * np.array(widths)[:, None, None] * grid.k) ** 2)
@@ -130,25 +111,3 @@ def differentiate(
     """A field's value, and its derivative along the probes, by a central difference."""
     above, below = field(torch.cat([modes + step * probes, modes - step * probes])).chunk(2)
     return (above + below) / 2, (above - below) / (2 * step)
-
-
-def choose_device(name: str | None) -> torch.device:
-    """The named device, or CUDA where there is one."""
-    if name is None or name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(f"the device {name!r} is not available: try cpu", name) from error
-
-
-@contextmanager
-def reproducible() -> Iterator[None]:
-    """Make each torch operation serial. Threads then share out whole batches, in a fixed way."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with serial_blas(), torch.backends.cudnn.flags(True, deterministic=True, allow_tf32=False):
-            yield
-    finally:
-        torch.set_num_threads(threads)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyverify.core.estimate import Estimate
+from pyverify.core.estimate import Estimate, jackknife_error
 from pyverify.core.types import Floats
 from pyverify.information.ladder.moments import Moments, solve
 
@@ -91,5 +91,5 @@ def _jackknife(tops: Sequence[Floats], bottoms: Sequence[Floats]) -> Score:
     ratios = np.concatenate(
         [(top - t[0] + t[1:]) / (bottom - b[0] + b[1:]) for t, b in zip(tops, bottoms, strict=True)]
     )
-    estimate = Estimate(value=top / bottom, error=np.sqrt((len(ratios) - 1) * ratios.var()))
+    estimate = Estimate(value=top / bottom, error=float(jackknife_error(ratios)))
     return Score(estimate, is_heavy_tailed(ratios))

@@ -3,8 +3,8 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from pyverify.report import campaign_essay_figures as figures
-from pyverify.report.campaign_section import Cells, Plot, Row, Section, tabulate
+from pyverify.report.campaign import essay_figures as figures
+from pyverify.report.campaign.section import Cells, Plot, Row, Section, tabulate
 from pyverify.report.content import Table
 
 if TYPE_CHECKING:

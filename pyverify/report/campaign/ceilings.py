@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from pyverify.core.estimate import Estimate
 from pyverify.information.result import Ceiling, Cell
-from pyverify.report import campaign_charts, campaign_panels
-from pyverify.report.campaign_section import Cells, Plot, Row, Section, tabulate
+from pyverify.report.campaign import charts, grids
+from pyverify.report.campaign.section import Cells, Plot, Row, Section, tabulate
 from pyverify.report.content import Table
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ _NAMED_IN_A_NOTE = 8
 
 
 def section(cells: Cells[Ceiling]) -> Section:
-    """A table for each regime, the chart, and the panels."""
+    """A table for each regime, the chart, and the grids."""
     regimes = {
         heading: members
         for regime, heading in _HEADINGS.items()
@@ -38,9 +38,9 @@ def section(cells: Cells[Ceiling]) -> Section:
         "applies only to faint sources in a weighted stack."
     )
     rows = [_row(entry, result, cell) for entry, result in cells for cell in result.cells]
-    chart = Plot("The ceilings. Thin bars are one error.", partial(campaign_charts.chart, regimes))
-    plots = {"ceilings": chart} if len(cells) <= campaign_charts.MOST_ROWS else {}
-    plots |= campaign_charts.sweeps(cells) | campaign_panels.plots(cells)
+    chart = Plot("The ceilings. Thin bars are one error.", partial(charts.chart, regimes))
+    plots = {"ceilings": chart} if len(cells) <= charts.MOST_ROWS else {}
+    plots |= charts.sweeps(cells) | grids.plots(cells)
     return Section(parts, rows, plots, _notes(cells))
 
 
@@ -53,7 +53,7 @@ def _shown(entry: "Entry", cell: Cell) -> Row:
         eta = f"= {cell.lower}"
     else:
         eta = f"{cell.lower} to {cell.upper}" if cell.upper else f"≥ {cell.lower}"
-    ladder = campaign_charts.whole_ladder(cell)
+    ladder = charts.whole_ladder(cell)
     return {
         "cell": entry.name,
         "template": cell.template,

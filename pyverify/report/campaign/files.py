@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pyverify.io.output import replacing
-from pyverify.report.campaign import sections, summarise, table_csv
+from pyverify.report.campaign.summary import sections, summarise, table_csv
 from pyverify.report.page import write_page
 
 if TYPE_CHECKING:

@@ -6,21 +6,18 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator, NullFormatter
 
 from pyverify.core.estimate import Estimate
 from pyverify.information.result import Ceiling, Cell
-from pyverify.report.campaign_section import Cells, Plot
-from pyverify.report.page import new_figure
+from pyverify.report.campaign.section import Cells, Plot
+from pyverify.report.plots import GAIN, Palette, add_legend, new_figure, palette_of, plain_log_ticks
 
 if TYPE_CHECKING:
     from pyverify.campaign.plan import Entry
 
 MOST_ROWS = 60
-GAIN = "gain in variance over the matched filter"
 _MOST_SWEEPS = 12
 _MARKS: dict[str, dict[str, Any]] = {
     "exact η": {"marker": "o", "linestyle": ""},
@@ -37,30 +34,9 @@ def whole_ladder(cell: Cell) -> Estimate | None:
     return list(cell.rungs.values())[-1] if cell.rungs else None
 
 
-def colours(cells: Cells[Ceiling]) -> dict[str, str]:
+def colours(cells: Cells[Ceiling]) -> Palette:
     """A colour for each template."""
-    names = dict.fromkeys(cell.template for _, result in cells for cell in result.cells)
-    return {name: f"C{number}" for number, name in enumerate(names)}
-
-
-def add_legend(figure: Figure, palette: Mapping[str, str], *more: Line2D) -> None:
-    """Under the figure. Users' names show as they are."""
-    lines = [Line2D([], [], color=colour, label=name) for name, colour in palette.items()]
-    lines += more
-    legend = figure.legend(
-        lines, [" "] * len(lines), loc="outside lower center", ncols=6, frameon=False, fontsize=9
-    )
-    for text, line in zip(legend.get_texts(), lines, strict=True):
-        text.set(text=line.get_label(), parse_math=False)
-
-
-def plain_log_ticks(axis: Axis) -> None:
-    """1, 2, 5, 10 rather than powers of ten."""
-    low, high = axis.get_view_interval()
-    steps = (1,) if high > 300 * low else (1, 2, 5) if high > 20 * low else (1, 1.5, 2, 3, 5, 7)
-    axis.set_major_locator(LogLocator(subs=steps))
-    axis.set_major_formatter("{x:g}")
-    axis.set_minor_formatter(NullFormatter())
+    return palette_of(cell.template for _, result in cells for cell in result.cells)
 
 
 def chart(regimes: Mapping[str, Cells[Ceiling]]) -> Figure:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from pyverify.core.estimate import Estimate
-from pyverify.report import campaign_ceilings, campaign_essay, campaign_gains
-from pyverify.report.campaign_section import Cells, Row, Section
+from pyverify.report.campaign import ceilings, essay, gains
+from pyverify.report.campaign.section import Cells, Row, Section
 from pyverify.report.content import Summary, Table
 
 if TYPE_CHECKING:
@@ -17,12 +17,12 @@ if TYPE_CHECKING:
     from pyverify.campaign.run import CampaignRun
 
 _SECTIONS: dict[str, Callable[[Cells[Any]], Section]] = {
-    "ceiling": campaign_ceilings.section,
-    "false-advantage": campaign_gains.false_advantages,
-    "network": campaign_gains.networks,
-    "channel": campaign_essay.channel,
-    "drift": campaign_essay.drift,
-    "codec": campaign_essay.codec,
+    "ceiling": ceilings.section,
+    "false-advantage": gains.false_advantages,
+    "network": gains.networks,
+    "channel": essay.channel,
+    "drift": essay.drift,
+    "codec": essay.codec,
 }
 
 

@@ -1,15 +1,12 @@
 """The figures of the essay's experiments."""
 
-from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pyverify.core.estimate import Estimate
-from pyverify.report.campaign_section import Cells
-from pyverify.report.page import new_figure
+from pyverify.report.campaign.section import Cells
+from pyverify.report.plots import dots, new_figure
 
 if TYPE_CHECKING:
     from pyverify.experiments.channel import Channel
@@ -17,24 +14,6 @@ if TYPE_CHECKING:
     from pyverify.experiments.drift import DriftDetection
 
 _MOST_CODECS = 8
-
-
-def dots(axes: Axes, cells: Sequence[Mapping[str, Estimate]], colours: Sequence[str]) -> None:
-    """A row for each label, with a dot and one error for each cell."""
-    labels = list(dict.fromkeys(label for cell in cells for label in cell))
-    for number, (cell, colour) in enumerate(zip(cells, colours, strict=True)):
-        shift = 0.6 * ((number + 0.5) / len(cells) - 0.5)
-        axes.errorbar(
-            [estimate.value for estimate in cell.values()],
-            [labels.index(label) + shift for label in cell],
-            xerr=[estimate.error for estimate in cell.values()],
-            fmt="o",
-            markersize=4,
-            color=colour,
-        )
-    axes.set_yticks(range(len(labels)), labels)
-    axes.set_ylim(len(labels) - 0.5, -0.5)
-    axes.grid(axis="x", alpha=0.3)
 
 
 def channel(cells: Cells["Channel"]) -> Figure:

@@ -7,10 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.figure import Figure
 
-from pyverify.report.campaign_charts import GAIN, add_legend
-from pyverify.report.campaign_essay_figures import dots
-from pyverify.report.campaign_section import Cells, Plot, Row, Section, tabulate
-from pyverify.report.page import new_figure
+from pyverify.report.campaign.section import Cells, Plot, Row, Section, tabulate
+from pyverify.report.plots import GAIN, add_legend, dots, new_figure, palette_of
 
 if TYPE_CHECKING:
     from pyverify.estimators.certification.result import Certification
@@ -86,8 +84,7 @@ def _curves(cells: Cells["Certification"]) -> Figure:
     for entry, result in cells:
         columns[f"{result.noise}, {result.template}"].append((entry.family, result))
     shown = list(columns.items())[:_MOST_NOISES]
-    families = dict.fromkeys(entry.family for entry, _ in cells)
-    palette = {family: f"C{number}" for number, family in enumerate(families)}
+    palette = palette_of(entry.family for entry, _ in cells)
     figure = new_figure(width=max(5, 3 * len(shown)), height=5)
     panels = figure.subplots(2, len(shown), sharex="col", squeeze=False)
     for (bias, gain), (title, members) in zip(panels.T, shown, strict=True):

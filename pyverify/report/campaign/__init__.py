@@ -1,0 +1,1 @@
+"""A campaign's report: a section for each kind of cell."""
