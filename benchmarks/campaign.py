@@ -1,11 +1,9 @@
 """What the campaign engine costs, as ratios to a plain loop over the same cells."""
 
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.timing import median_seconds
+from benchmarks.timing import median_seconds, run_command
 from pyverify.campaign.plan import load_plan
 
 SWEEP = f"""
@@ -24,15 +22,11 @@ def main():
         cells = load_plan(campaign).cells
         cells[0].task.run()
 
-        def once(function):
-            return median_seconds(function, 1, warm_up=False)
-
         def command(folder, *options):
-            run = [sys.executable, "-m", "pyverify", "campaign", "run", campaign, *options]
-            arguments = [*run, "--out", Path(scratch) / folder]
-            return once(lambda: subprocess.run(arguments, check=True, capture_output=True))
+            out = Path(scratch) / folder
+            return run_command("campaign", "run", campaign, *options, "--out", out).seconds
 
-        loop = once(lambda: [cell.task.run() for cell in cells])
+        loop = median_seconds(lambda: [cell.task.run() for cell in cells], 1, warm_up=False)
         print(f"A warm loop over {len(cells)} exact cells: {loop:.1f} s")
         for label, seconds in {
             "the command, one job": command("one", "--jobs", "1"),

@@ -1,14 +1,12 @@
 """Exact ceilings and map drawing, against the same jobs written plainly in NumPy."""
 
-import subprocess
-import sys
 import time
 from functools import partial
 
 import numpy as np
 
 import pyverify
-from benchmarks.timing import median_seconds
+from benchmarks.timing import median_seconds, run_command
 
 SIDE = 128
 K = np.hypot(*np.meshgrid(*[np.fft.fftfreq(SIDE)] * 2))
@@ -52,8 +50,7 @@ def paper_seconds(maps=6000, timed=40):
 
 
 def command_seconds(*arguments):
-    command = [sys.executable, "-m", "pyverify", *arguments]
-    return median_seconds(lambda: subprocess.run(command, check=True, capture_output=True))
+    return median_seconds(lambda: run_command(*arguments))
 
 
 def main():

@@ -3,18 +3,15 @@
 Run `python -m benchmarks.certify`, or name some of its parts after that.
 """
 
-import json
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
 
 import pyverify
+from benchmarks.timing import run_command
 from pyverify.estimators.certification.measurement import Measured, Measurement
 from pyverify.noise.drawing import draw_latents
 from tests.estimators.planted import cases, small
@@ -29,25 +26,14 @@ def estimate(maps):
 
 
 def command(folder, *arguments):
-    """The command's JSON, and its wall time and peak memory in words."""
-    start = time.perf_counter()
-    line = [sys.executable, "-m", "pyverify", *arguments, "--json"]
-    with subprocess.Popen(
-        line, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    ) as child:
-        output = child.stdout.read()
-        usage = os.wait4(child.pid, 0)[2]
-    seconds, busy = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
-    return json.loads(
-        output
-    ), f"{seconds:.1f} s ({busy:.0f} s of CPU), {usage.ru_maxrss / 1e3:.0f} MB"
+    return run_command(*arguments, "--json", folder=folder)
 
 
 def train_and_certify(folder, noise, kind, *options):
     cell = ("--noise", noise, "--template", "extended")
-    _, training = command(folder, "train", kind, *cell, "-o", f"{kind}.safetensors", *options)
-    record, certifying = command(folder, "certify", f"{kind}.safetensors", *cell)
-    result = pyverify.Certification.model_validate(record)
+    training = command(folder, "train", kind, *cell, "-o", f"{kind}.safetensors", *options)
+    certifying = command(folder, "certify", f"{kind}.safetensors", *cell)
+    result = pyverify.Certification.model_validate(certifying.json)
     band = result.band and np.round(np.array(result.band) / result.sigma_mf, 2).tolist()
     print(f"{kind} {' '.join(options)} on {noise}: train {training}; certify {certifying}")
     print(
@@ -115,11 +101,9 @@ def speed(folder):
     train_and_certify(folder, "red-white", "matched")
     (folder / "fourier.py").write_text(FOURIER_FILTER)
     cell = ("--noise", "red-white", "--template", "extended")
-    print("by two FFTs a map:", command(folder, "certify", "fourier.py:estimate", *cell)[1])
+    print("by two FFTs a map:", command(folder, "certify", "fourier.py:estimate", *cell))
     pyverify.simulate("red-white", 4000, folder / "maps.fits")
-    print(
-        "on a file:", command(folder, "certify", "matched.safetensors", "--noise", "maps.fits")[1]
-    )
+    print("on a file:", command(folder, "certify", "matched.safetensors", "--noise", "maps.fits"))
 
 
 PARTS = {part.__name__: part for part in (speed, planted, linear, mixture, score, resnet)}

@@ -1,23 +1,20 @@
 """`Observer.classify` against the product with the squared operator, on one core.
 
-    python -m benchmarks.observe [banded] [dense] [large] [command]
+    python -m benchmarks.observe [banded] [dense] [large]
 
 Every instrument measures intensities, with steps so small that the light in the frame decides
 each verdict. Both sides cycle through the same 16 float32 frames.
 """
 
 import itertools
-import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from benchmarks.timing import median_seconds, timings
+from benchmarks.timing import timings
 from pyverify import Observer
 from pyverify.core.seeds import stream
 from pyverify.observability.kernels import ROUNDING_BAND
@@ -130,24 +127,8 @@ def large():
     dense((24080, 4310), 200)
 
 
-def command():
-    """The whole command in a new process, start-up included."""
-    rng = stream(0, "command")
-    with tempfile.TemporaryDirectory() as folder:
-        files = [Path(folder, name) for name in ("242x144.npy", "2480x1377.npy", "65000x26000.npz")]
-        np.save(files[0], dense_operator(rng, 242, 144))
-        np.save(files[1], dense_operator(rng, 2480, 1377))
-        sparse.save_npz(files[2], banded_operator(rng, 65000, 26000))
-        for file in files:
-            line = [sys.executable, "-m", "pyverify", "observe", file, "--noise", "0.1"]
-            seconds = median_seconds(
-                lambda line=line: subprocess.run(line, check=True, capture_output=True), 3
-            )
-            print(f"pyverify observe {file.name:<16} {seconds:5.1f} s", flush=True)
-
-
 def main(names=()):
-    parts = {part.__name__: part for part in (banded, dense, large, command)}
+    parts = {part.__name__: part for part in (banded, dense, large)}
     print("Times of a call are the median / the 99th percentile.")
     with threadpool_limits(1):
         for name in names or parts:

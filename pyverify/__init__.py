@@ -16,6 +16,7 @@ _HOMES = {
     "InputError": "core.errors",
     "NoiseModel": "noise.model",
     "Observer": "observability",
+    "Profile": "core.radial",
     "Provenance": "observability",
     "audit_campaign": "campaign.audit",
     "ceiling": "api.ceiling",

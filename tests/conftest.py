@@ -5,9 +5,11 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from pyverify.cli import main
+from pyverify.information.result import Ceiling
 
 
 @dataclass
@@ -31,6 +33,27 @@ def command(capsys):
         with pytest.raises(SystemExit) as stop:
             main([str(argument) for argument in arguments])
         return Outcome(stop.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def ceiling_of(command, tmp_path, monkeypatch):
+    """`pyverify ceiling` at quick effort, in a scratch folder. Arrays are first saved as files."""
+    monkeypatch.chdir(tmp_path)
+
+    def argument(name, value):
+        if isinstance(value, np.ndarray):
+            np.save(name, value)
+            return f"{name}.npy"
+        return value
+
+    def run(*noise, rungs=("pointwise",), periodic=False, **options):
+        line = [argument("noise", value) for value in noise] + ["--periodic"] * periodic
+        for name, value in [*options.items(), *(("rung", rung) for rung in rungs)]:
+            line += [] if value is None else [f"--{name}", argument(name, value)]
+        record = command("ceiling", *line, "--effort", "quick", "--json").json
+        return Ceiling.model_validate(record)
 
     return run
 

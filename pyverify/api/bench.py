@@ -1,6 +1,5 @@
 """The noise and the source of a trial, from what users give."""
 
-from os import PathLike
 from typing import Unpack
 
 import numpy as np
@@ -15,8 +14,6 @@ from pyverify.estimators.bench.cutouts import find_cutouts
 from pyverify.estimators.bench.fingerprints import Fingerprints
 from pyverify.estimators.bench.observed import MapBench, cutout_shape
 from pyverify.estimators.bench.simulated import ModelBench, Purpose
-from pyverify.io.arrays import split_selector
-from pyverify.io.maps import read_maps
 from pyverify.noise.maps import MIN_SIDE, MapSet
 from pyverify.noise.model import NoiseModel
 
@@ -26,8 +23,6 @@ def resolve_scene(
 ) -> tuple[NoiseModel | MapSet, Template]:
     """The noise and the template, once it is clear that they go together."""
     resolved = resolve_noise(noise, **options)
-    if isinstance(resolved, MapSet) and isinstance(noise, str | PathLike):
-        _refuse_injected(noise)
     shape = resolve_template(template, resolved.pixel)
     beam_for(resolved, [shape])
     return resolved, shape
@@ -68,14 +63,3 @@ def trial_bench(
     return MapBench.of(
         find_cutouts(noise, cutout_shape(noise, cutout), region, count, trained), template
     )
-
-
-def _refuse_injected(source: str | PathLike[str]) -> None:
-    if split_selector(source)[0].suffix.lower() in (".gz", ".bz2", ".npz"):
-        return  # We write none of these, and a second look would unpack the file again.
-    header = read_maps(source).header
-    if "INJECTED" in header:
-        raise InputError(
-            f"{source} has sources in it, so it is not noise. Give the noise that it was made "
-            f"from: {header.get('NOISE')}, with --seed {header.get('SEED')}."
-        )

@@ -7,8 +7,10 @@ from typing import Any
 from pydantic import BaseModel
 
 from pyverify.api.optics import resolve_beam
+from pyverify.core.beams import GaussianBeam
 from pyverify.core.errors import InputError, unknown_name
 from pyverify.core.lengths import to_arcsec
+from pyverify.io.arrays import split_selector
 from pyverify.io.documents import explaining, read_toml
 from pyverify.noise.catalogue import catalogue
 from pyverify.noise.model import NoiseModel
@@ -37,12 +39,26 @@ def model(base: str | PathLike[str] | NoiseModel | None = None, /, **changes: An
     return base if base is not None and not changes else _build(base, changes, "the model")
 
 
+def model_header(model: NoiseModel, seed: int, start: int) -> dict[str, Any]:
+    """The keywords that let the maps be read back without options, and redrawn."""
+    degrees = model.pixel / 3600
+    header = {"MODEL": model.name, "SEED": seed, "FIRSTMAP": start, "PERIODIC": True}
+    header |= {"CDELT1": -degrees, "CDELT2": degrees, "CUNIT1": "deg", "CUNIT2": "deg"}
+    if isinstance(beam := model.visible_beam, GaussianBeam):
+        minor = beam.fwhm if beam.minor is None else beam.minor
+        header |= {"BMAJ": beam.fwhm * degrees, "BMIN": minor * degrees, "BPA": beam.angle}
+    return header | ({"BUNIT": model.unit} if model.unit else {})
+
+
 def _from_file(path: Path) -> NoiseModel:
     table = {"name": path.stem, "about": ""} | read_toml(path)
     base = table.pop("base", None)
     if base is not None and str(base) not in catalogue():
         raise unknown_name(f"base model in {path},", str(base), catalogue())
-    if isinstance(beam := table.get("beam"), str) and (path.parent / beam).is_file():
+    if (
+        isinstance(beam := table.get("beam"), str)
+        and split_selector(path.parent / beam)[0].is_file()
+    ):
         table["beam"] = str(path.parent / beam)
     return _build(None if base is None else catalogue()[base], table, str(path))
 

@@ -1,5 +1,6 @@
-"""NOISE as users give it: a model's name, a TOML file, a file of maps, or an array."""
+"""NOISE as users give it: a model's name, a TOML file, files of maps, or an array."""
 
+from collections.abc import Sequence
 from os import PathLike, fspath
 from typing import TypedDict, Unpack
 
@@ -13,20 +14,22 @@ from pyverify.core.lengths import to_arcsec
 from pyverify.core.templates import ImageTemplate, Template
 from pyverify.core.types import Floats
 from pyverify.io.arrays import split_selector
+from pyverify.io.map_files import read_map_files
 from pyverify.io.maps import MapFile, read_maps
+from pyverify.noise.catalogue import catalogue
 from pyverify.noise.maps import MapSet
 from pyverify.noise.model import NoiseModel
 
 PlaneLike = str | PathLike[str] | np.ndarray
-NoiseLike = PlaneLike | NoiseModel | MapSet
+NoiseLike = PlaneLike | Sequence[str | PathLike[str]] | NoiseModel | MapSet
 
 
 class NoiseOptions(TypedDict, total=False):
     """What every function that takes a noise also takes.
 
     Attributes:
-        beam: A FWHM such as `"18arcsec"` or `"5px"`, `"none"`, or an image. It replaces the
-            model's or the header's.
+        beam: A FWHM such as `"18arcsec"` or `"5px"`, `"none"`, an image or a profile. It
+            replaces the model's or the header's.
         pixel: The pixel's side, as `"6arcsec"` or a number of arcseconds.
         periodic: Whether the maps wrap around at their edges.
         mask: Nonzero where a pixel may be used.
@@ -60,11 +63,16 @@ def resolve_noise(noise: NoiseLike, **options: Unpack[NoiseOptions]) -> NoiseMod
         changes = {"beam": beam, "pixel": pixel}
         return model(noise, **{key: value for key, value in changes.items() if value is not None})
 
-    file = (
-        read_maps(noise)
-        if isinstance(noise, str | PathLike)
-        else MapFile("array", _array(noise), {})
-    )
+    names = [noise] if isinstance(noise, str | PathLike) else noise
+    if isinstance(names, Sequence) and names and all(isinstance(x, str | PathLike) for x in names):
+        file = read_map_files(names)
+    else:
+        file = MapFile("array", _array(noise), {})
+    if "INJECTED" in file.header:
+        raise InputError(
+            f"{file.name} has sources in it, so it is not noise. Give the noise that it was made "
+            f"from: {file.header.get('NOISE')}, with --seed {file.header.get('SEED')}."
+        )
     pixel = pixel or file.pixel
     mask, depth = _plane(options.get("mask")), _plane(options.get("depth"))
     return MapSet(
@@ -93,9 +101,10 @@ def beam_for(noise: NoiseModel | MapSet, templates: list[Template]) -> Beam:
 
 
 def _names_a_model(noise: str | PathLike[str]) -> bool:
-    """A TOML file, or a bare word."""
-    path = split_selector(noise)[0]
-    return path.suffix.lower() == ".toml" or (not path.suffix and path.name == fspath(noise))
+    """A TOML file, or a bare word that is no folder or pattern. A built-in name comes first."""
+    path, text = split_selector(noise)[0], fspath(noise)
+    word = not path.suffix and path.name == text and not path.is_dir() and "*" not in text
+    return word or text in catalogue() or path.suffix.lower() == ".toml"
 
 
 def _array(values: object) -> np.ndarray:
@@ -112,4 +121,4 @@ def _plane(plane: PlaneLike | None) -> Floats | None:
     if plane is None:
         return None
     values = read_maps(plane).data if isinstance(plane, str | PathLike) else _array(plane)
-    return np.squeeze(np.asarray(values, float))
+    return np.squeeze(np.ma.filled(values, 0) if np.ma.is_masked(values) else np.asarray(values))

@@ -9,6 +9,7 @@ from pyverify.core.beams import NO_BEAM, Beam, GaussianBeam, ImageBeam
 from pyverify.core.errors import InputError, unknown_name
 from pyverify.core.images import Image
 from pyverify.core.lengths import is_length, to_pixels
+from pyverify.core.radial import Profile, Radial
 from pyverify.core.templates import (
     COMPACT,
     EXTENDED,
@@ -19,9 +20,10 @@ from pyverify.core.templates import (
 )
 from pyverify.io.arrays import array_format, split_selector
 from pyverify.io.maps import read_maps
+from pyverify.io.profiles import names_a_profile, read_profile
 
-BeamLike = str | PathLike[str] | np.ndarray | Beam
-TemplateLike = str | PathLike[str] | np.ndarray | Template
+BeamLike = str | PathLike[str] | np.ndarray | Profile | Beam
+TemplateLike = str | PathLike[str] | np.ndarray | Profile | Template
 
 MAX_IMAGE_PIXELS = 8192**2
 MAX_TEMPLATES = 64
@@ -29,9 +31,11 @@ _NAMED = {template.name: template for template in (COMPACT, EXTENDED)}
 
 
 def resolve_beam(beam: BeamLike, pixel: float | None) -> Beam:
-    """A FWHM with its unit, `none`, or an image of the beam. `pixel` is in arcseconds."""
+    """A FWHM with its unit, `none`, an image or a profile. `pixel` is in arcseconds."""
     if isinstance(beam, GaussianBeam | ImageBeam):
         return beam
+    if isinstance(beam, Profile):
+        return ImageBeam(name=beam.name, image=beam.on_pixels(pixel))
     if isinstance(beam, np.ndarray):
         return ImageBeam(name="array", image=Image(np.asarray(beam, float)))
     text = fspath(beam) if isinstance(beam, PathLike) else str(beam)
@@ -43,9 +47,11 @@ def resolve_beam(beam: BeamLike, pixel: float | None) -> Beam:
 
 
 def resolve_template(template: TemplateLike, pixel: float | None) -> Template:
-    """`compact`, `extended`, `beta:CORE`, `gaussian:FWHM`, or an image of the source."""
+    """`compact`, `extended`, `beta:CORE`, `gaussian:FWHM`, an image or a profile."""
     if isinstance(template, Template):
         return template
+    if isinstance(template, Profile):
+        return ImageTemplate(template.name, template.on_pixels(pixel))
     if not isinstance(template, str | PathLike):
         return ImageTemplate("array", Image(np.asarray(template, float)))
     text = fspath(template)
@@ -71,7 +77,9 @@ def resolve_templates(
     if templates is None:
         return list(_NAMED.values())
     several = (
-        [templates] if isinstance(templates, str | PathLike | np.ndarray | Template) else templates
+        [templates]
+        if isinstance(templates, str) or not isinstance(templates, Sequence)
+        else templates
     )
     if not 0 < len(several) <= MAX_TEMPLATES:
         raise InputError(f"give from 1 to {MAX_TEMPLATES} templates, not {len(several)}")
@@ -80,11 +88,13 @@ def resolve_templates(
 
 def _names_a_file(text: str) -> bool:
     path = split_selector(text)[0]
-    return array_format(path) is not None or path.is_file()
+    return array_format(path) is not None or names_a_profile(text) or path.is_file()
 
 
-def _read_image(source: str, pixel: float | None) -> Image:
+def _read_image(source: str, pixel: float | None) -> Image | Radial:
     """An image without a pixel size of its own has the map's."""
+    if names_a_profile(source):
+        return read_profile(source).on_pixels(pixel)
     file = read_maps(source)
     if np.prod(file.data.shape) > MAX_IMAGE_PIXELS:
         raise InputError(f"{source} is past the limit of {MAX_IMAGE_PIXELS:,} pixels for an image")
@@ -92,5 +102,10 @@ def _read_image(source: str, pixel: float | None) -> Image:
     if own is not None and pixel is None:
         raise InputError(f"{source} has {own:.4g}″ pixels, but the map's are unknown: give --pixel")
     values = np.squeeze(np.asarray(file.data, float))
+    if values.ndim == 1 or (values.ndim == 2 and min(values.shape) == 2 < max(values.shape) / 4):
+        raise InputError(
+            f"{source} looks like a table, and not an image. Say what its axis is: "
+            f"'{source}[ell]' for b_ℓ, or '{source}[arcsec]' or '{source}[px]' for a profile"
+        )
     step = 1.0 if own is None or pixel is None or np.isclose(own, pixel) else own / pixel
     return Image(np.where(np.isnan(values), 0, values), step)

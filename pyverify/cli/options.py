@@ -21,7 +21,7 @@ Device = Annotated[
 ]
 
 NOISE_HELP = "A model's name, a TOML file of a model, or maps: a file, a folder or a 'pattern*'."
-TEMPLATE_HELP = "compact, extended, beta:7px, gaussian:30arcsec an image, or a table of a profile."
+TEMPLATE_HELP = "compact, extended, beta:7px, gaussian:30arcsec, an image, or a table of a profile."
 Noise = Annotated[str, typer.Argument(metavar="NOISE", help=NOISE_HELP)]
 NamedNoise = Annotated[str, typer.Option("--noise", metavar="NOISE", help=NOISE_HELP)]
 Template = Annotated[str | None, typer.Option(metavar="T", help=TEMPLATE_HELP)]

@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field
 from pyverify.core.errors import InputError
 from pyverify.core.grid import Grid
 from pyverify.core.images import Image
+from pyverify.core.radial import Radial
 from pyverify.core.record import Parameters
 from pyverify.core.types import Complexes
 
@@ -40,13 +41,13 @@ class GaussianBeam(Parameters):
 
 
 class ImageBeam(Parameters):
-    """A measured beam. Records hold its name, and not its samples."""
+    """A measured beam: an image, or a round profile. Records hold its name, and not its samples."""
 
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
     kind: Literal["image"] = "image"
     name: str
-    image: Image = Field(exclude=True)
+    image: Image | Radial = Field(exclude=True)
 
     @property
     def fwhm(self) -> float:

@@ -11,6 +11,7 @@ from pyverify.core.beams import FWHM_PER_SIGMA, Beam
 from pyverify.core.errors import InputError
 from pyverify.core.grid import Grid, power
 from pyverify.core.images import Image
+from pyverify.core.radial import Radial
 from pyverify.core.types import Complexes, Floats
 
 
@@ -124,9 +125,9 @@ class GaussianTemplate(RadialTemplate):
 
 @dataclass(frozen=True)
 class ImageTemplate(Template):
-    """A picture of the source as the map shows it. The beam is not applied again."""
+    """A picture or a profile of the source as the map shows it. The beam is not applied again."""
 
-    image: Image
+    image: Image | Radial
 
     def transform(self, grid: Grid, beam: Beam) -> Complexes:
         """The picture's transform."""

@@ -16,6 +16,7 @@ from pyverify.core.estimate import Bound, Estimate
 from pyverify.experiments.task import Task, file_digest
 from pyverify.information.result import Ceiling
 from pyverify.io.arrays import split_selector
+from pyverify.io.map_files import files_named
 from pyverify.noise.maps import MapSet
 from pyverify.noise.model import NoiseModel
 
@@ -65,7 +66,7 @@ class NoiseTask(Task):
             image = noise.beam.image.values.tobytes() if isinstance(noise.beam, ImageBeam) else b""
             digests["model"] = hashlib.sha256(noise.model_dump_json().encode() + image).hexdigest()
         else:
-            names.append(self.noise)
+            names += files_named(self.noise)
         for name in filter(None, names):
             if (path := split_selector(name)[0]).is_file():
                 digests[name] = file_digest(path)

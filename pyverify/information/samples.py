@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Self
 
 import numpy as np
@@ -21,6 +22,7 @@ _LADDER_START = 2**40
 """The index of a model's first map for the ladder, far from any that a user draws."""
 
 _PLENTY = 2000
+_FEW = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,14 +135,18 @@ class StoredSample(Sample):
         """One split of plentiful data. Scarce data are cross-fitted, so that all get measured."""
         labels = stream(seed, "splits").permutation(np.unique(self.groups))
 
-        def split(train: Integers, evaluate: Integers) -> Split:
-            parts = train[len(train) // 3 :], train[: len(train) // 3], evaluate
+        def split(*parts: Integers) -> Split:
             return Split(*(np.flatnonzero(np.isin(self.groups, part)) for part in parts))
 
-        first, second = np.array_split(labels, 2)
-        if len(self.modes) >= _PLENTY and len(labels) >= _PLENTY // 10:
-            return [split(first, second)]
-        return [split(first, second), split(second, first)]
+        if len(labels) < _FEW:
+            # A head that is fitted on a sixth of so few is erratic, and no error would show that.
+            thirds = np.array_split(labels, 3)
+            return [split(*thirds[turn:], *thirds[:turn]) for turn in range(3)]
+        halves = [
+            split(train[len(train) // 3 :], train[: len(train) // 3], evaluate)
+            for train, evaluate in permutations(np.array_split(labels, 2))
+        ]
+        return halves[:1] if len(self.modes) >= _PLENTY and len(labels) >= _PLENTY // 10 else halves
 
     def group(self, indices: Integers) -> Integers:
         """The map that each tile came from where there are many maps, and else the tile."""

@@ -1,17 +1,24 @@
 """Maps and images from files, with what their headers say about pixels, beam and units."""
 
 import math
+import re
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from os import PathLike
 from typing import Any
 
+import numpy as np
+
 from pyverify.core.beams import GaussianBeam
 from pyverify.core.errors import InputError
+from pyverify.core.types import Floats
 from pyverify.io.arrays import read_array
 
 _ARCSEC_PER_DEGREE = 3600
 _SQUARE = 0.01
+_LINEAR_PART = re.compile(r"CDELT[12]|CROTA2|(CD|PC)([12]_[12]|00[12]00[12])")
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +64,9 @@ class MapFile:
         if major == 0 and not self.periodic:
             return None
         # BPA runs from north through east. Find that direction in the pixel frame.
-        (east_x, north_x), (east_y, north_y) = self._axes or ((-1, 0), (0, 1))
+        (east_x, north_x), (east_y, north_y) = (
+            np.diag([-1, 1]) if self._axes is None else self._axes
+        )
         angle = math.radians(self._number("BPA", 0))
         x = east_x * math.sin(angle) + north_x * math.cos(angle)
         y = east_y * math.sin(angle) + north_y * math.cos(angle)
@@ -66,38 +75,39 @@ class MapFile:
             fwhm=major * scale, minor=minor * scale, angle=math.degrees(math.atan2(-x, y))
         )
 
-    @property
-    def _axes(self) -> tuple[tuple[float, float], ...] | None:
+    @cached_property
+    def _axes(self) -> Floats | None:
         """The (east, north) step in arcseconds of one pixel along x, and of one along y."""
-        from astropy import units
-
-        unit = str(self.header.get("CUNIT2", "")).strip().lower().removesuffix("s") or "deg"
-        scale = units.Unit(unit, parse_strict="silent")
-        if not any(
-            key in self.header for key in ("CD1_1", "CD1_2", "CDELT1")
-        ) or not scale.is_equivalent("deg"):
+        keys = sorted(key for key in self.header if _LINEAR_PART.fullmatch(key))
+        if not any(key.startswith("CD") for key in keys):
             return None
-
-        def element(i: int, j: int) -> float:
-            if "CD1_1" in self.header or "CD1_2" in self.header:
-                return self._number(f"CD{i}_{j}", 0)
-            turn = math.radians(self._number("CROTA2", 0))
-            if turn and "PC1_1" not in self.header:
-                entry = math.cos(turn) if i == j else (i - j) * math.sin(turn)
-                return self._number(f"CDELT{j}", 1) * entry
-            return self._number(f"CDELT{i}", 1) * self._number(f"PC{i}_{j}", i == j)
-
-        factor = float(scale.to("arcsec"))
-        axes = tuple((element(1, j) * factor, element(2, j) * factor) for j in (1, 2))
-        # A step of exactly 1 with no unit is what writers leave when there is no sky.
-        unset = "CUNIT2" not in self.header and abs(element(1, 1)) == abs(element(2, 2)) == 1
-        return None if unset or not all(any(axis) for axis in axes) else axes
+        unit = str(self.header.get("CUNIT2", "")).strip().lower().removesuffix("s")
+        return _steps(tuple((key, self._number(key, 0)) for key in keys), unit)
 
     def _number(self, key: str, default: float) -> float:
         try:
             return float(self.header.get(key, default))
         except (TypeError, ValueError) as error:
             raise InputError(f"{key} in {self.name} is not a number", key) from error
+
+
+@lru_cache
+def _steps(cards: tuple[tuple[str, float], ...], unit: str) -> Floats | None:
+    """Only the linear part of the WCS is read, so that a fault in the rest does no harm."""
+    from astropy import units, wcs
+
+    scale = units.Unit(unit or "deg", parse_strict="silent")
+    if not scale.is_equivalent("deg"):
+        return None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            system = wcs.WCS({"CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN", **dict(cards)}, fix=False)
+            matrix: Floats = system.pixel_scale_matrix
+    except wcs.WcsError:
+        return None
+    # A step of exactly 1 with no unit is what writers leave when there is no sky.
+    unset = not unit and (abs(matrix.diagonal()) == 1).all()
+    return None if unset or not matrix.any(axis=0).all() else matrix.T * scale.to("arcsec")
 
 
 def read_maps(source: str | PathLike[str]) -> MapFile:

@@ -45,13 +45,22 @@ class _Row:
 
 def read_matrix(path: Path) -> Floats:
     """The file's numbers, without header, row labels or notes. An empty cell is NaN."""
-    rows, delimiter = _read_rows(path)
-    rows = [row for row in rows if not row.is_comment]
+    return _read_matrix(path, counting=False)[1]
+
+
+def read_curve(path: Path) -> tuple[str, Floats]:
+    """The line above a table whose first column may well count 0, 1, 2, …, and its numbers."""
+    return _read_matrix(path, counting=True)
+
+
+def _read_matrix(path: Path, *, counting: bool) -> tuple[str, Floats]:
+    lines, delimiter = _read_rows(path)
+    rows = [row for row in lines if not row.is_comment]
     widest = max((row.filled for row in rows[-20:]), default=0)
     start = next((i for i, row in enumerate(rows) if _is_data(row, widest)), None)
     if start is None:
         raise InputError(f"{path} holds no rows of numbers", path)
-    if _numbers_the_columns(path, rows[start:]):
+    if not counting and _numbers_the_columns(path, rows[start:]):
         start += 1
     body = rows[start:]
     width = len(body[0].cells)
@@ -68,9 +77,13 @@ def read_matrix(path: Path) -> Floats:
     first, last = used[0], used[-1]
     if first < last and _is_text([row.cells[last] for row in body]):
         last -= 1
-    if first < last and _labels_the_rows(path, body, first, head[first] if head else None):
+    if first < last and _labels_the_rows(body, first, head[first] if head else None):
         first += 1
-    return _numbers(path, [_Row(row.line, row.cells[first : last + 1]) for row in body], delimiter)
+    elif first < last and not counting:
+        _refuse_row_numbers(path, body, first)
+    above = [" ".join(row.cells) for row in lines[: lines.index(body[0])]]
+    numbers = [_Row(row.line, row.cells[first : last + 1]) for row in body]
+    return "".join(above[-1:]), _numbers(path, numbers, delimiter)
 
 
 def read_columns(path: Path, names: Sequence[str]) -> dict[str, Floats]:
@@ -192,20 +205,21 @@ def _numbers_the_columns(path: Path, rows: list[_Row]) -> bool:
     )
 
 
-def _labels_the_rows(path: Path, body: list[_Row], column: int, head: str | None) -> bool:
+def _labels_the_rows(body: list[_Row], column: int, head: str | None) -> bool:
     """Whether this column names the rows."""
     cells = [row.cells[column] for row in body]
-    if _is_text(cells):
-        return True
-    if head is not None and _LABEL_HEAD.fullmatch(head) and all(map(str.isdigit, cells)):
-        return True
+    headed = head is not None and _LABEL_HEAD.fullmatch(head) is not None
+    return _is_text(cells) or (headed and all(map(str.isdigit, cells)))
+
+
+def _refuse_row_numbers(path: Path, body: list[_Row], column: int) -> None:
+    cells = [row.cells[column] for row in body]
     fractions = all(_has_fraction(row.cells) for row in body)
     if len(cells) > 3 and _counts_up(cells) and fractions:
         raise InputError(
             f"{path}: the first column, {', '.join(cells[:3])}, …, may number the rows or be data. "
             f"Head it 'index' if it numbers them, or write {cells[0]}.0 if it is data"
         )
-    return False
 
 
 def _numbers(path: Path, rows: list[_Row], delimiter: str) -> Floats:

@@ -7,6 +7,7 @@ from astropy.io import fits
 
 import pyverify
 from pyverify.core.templates import COMPACT
+from pyverify.io import arrays
 from pyverify.io.arrays import read_array
 from pyverify.io.maps import MapFile
 
@@ -14,9 +15,13 @@ MAP = np.round(np.random.default_rng(0).standard_t(5, (190, 211)) * 500).astype(
 SKY = {"CDELT1": -6 / 3600, "CDELT2": 6 / 3600, "BMAJ": 18 / 3600}
 
 
-def result(path, **options):
-    cell = pyverify.ceiling(path, "compact", rungs=["pointwise"], effort="quick", **options)
-    return cell.sigma_mf, cell.lower.value
+@pytest.fixture
+def result(ceiling_of):
+    def numbers(*noise, **options):
+        cell = ceiling_of(*noise, template="compact", **options)
+        return cell.sigma_mf, cell.lower.value
+
+    return numbers
 
 
 def later_hdu(path):
@@ -63,24 +68,70 @@ WRITERS = {
 
 @pytest.fixture(scope="module")
 def clean():
-    return result(MAP, beam="3px")
+    cell = pyverify.ceiling(MAP, "compact", beam="3px", rungs=["pointwise"], effort="quick")
+    return cell.sigma_mf, cell.lower.value
 
 
 @pytest.mark.parametrize("name", WRITERS)
-def test_a_saved_map_gives_the_clean_result(name, clean, tmp_path):
+def test_a_saved_map_gives_the_clean_result(name, clean, result, tmp_path):
     WRITERS[name](tmp_path / name)
-    assert result(tmp_path / name) == pytest.approx(clean, rel=1e-4)
+    assert result(name) == pytest.approx(clean, rel=1e-4)
 
 
-def test_gaps_mean_the_same_however_they_are_marked():
-    gap = np.add(*np.indices(MAP.shape)) < 50
-    expected = result(np.where(gap, np.nan, MAP), beam="3px")
-    assert result(np.where(gap, 0, MAP), beam="3px") == pytest.approx(expected, rel=0.01)
-    assert result(np.ma.array(MAP, mask=gap), beam="3px") == expected
-    assert result(MAP, mask=~gap, beam="3px") == expected
+@pytest.mark.parametrize(("unit", "offset"), [(1e-21, 0), (1e12, 0), (1, 1e9), (1e-21, 1e-12)])
+def test_units_and_an_offset_change_only_the_scale(unit, offset, clean, result):
+    sigma, lower = result(MAP.astype(float) * unit + offset, beam="3px")
+    assert (sigma / unit, lower) == pytest.approx(clean, rel=1e-3)
 
 
-def test_two_unnamed_images_are_ambiguous(command, tmp_path):
+def test_gaps_mean_the_same_however_they_are_marked(result):
+    gap = np.add(*np.indices(MAP.shape)) < 50 + 9 * np.sin(np.arange(MAP.shape[1]))
+    gap[120, 50] = True
+    field = MAP + np.random.default_rng(1).random(MAP.shape)
+    expected = result(np.where(gap, np.nan, field), beam="3px")
+    for marker in (0, -99999, np.inf):
+        assert result(np.where(gap, marker, field), beam="3px") == expected
+    assert result(field, mask=~gap, beam="3px") == expected
+    options = {"beam": "3px", "rungs": ["pointwise"], "effort": "quick"}
+    assert (
+        pyverify.ceiling(np.ma.array(field, mask=gap), "compact", **options).sigma_mf == expected[0]
+    )
+
+
+def test_zero_padding_around_integers(result):
+    gap, coarse = np.add(*np.indices(MAP.shape)) < 50, np.round(MAP / 100)
+    expected = result(np.where(gap, np.nan, coarse), beam="3px")
+    assert result(np.where(gap, 0, coarse), beam="3px") == pytest.approx(expected, rel=0.02)
+
+
+@pytest.mark.parametrize("kind", [fits.PrimaryHDU, fits.CompImageHDU])
+@pytest.mark.parametrize(("scale", "zero"), [(1, 0), (0.5, 100), (1, 32768)])
+def test_blank_integers_are_gaps(kind, scale, zero, result):
+    stored = np.clip(MAP, -9000, 9000).astype(np.int16)
+    stored[40:170:60, 30:200:70] = -32768
+    kind(stored, fits.Header(SKY)).writeto("m.fits")
+    with fits.open("m.fits", "update", disable_image_compression=True) as hdus:
+        hdus[-1].header.update(BSCALE=scale, BZERO=zero, BLANK=-32768)
+    values = np.where(stored == -32768, np.nan, stored * float(scale) + zero)
+    assert result("m.fits") == pytest.approx(result(values, beam="3px"), rel=1e-4)
+
+
+def test_an_elliptical_beam_in_the_header_is_that_beam(result):
+    fits.writeto("m.fits", MAP, fits.Header(SKY | {"BMAJ": 54 / 3600, "BMIN": 36 / 3600, "BPA": 0}))
+    y, x = np.indices((61, 61)) - 30
+    image = np.exp(-0.5 * 2.355**2 * ((y / 9) ** 2 + (x / 6) ** 2))
+    assert result("m.fits") == pytest.approx(result(MAP, beam=image), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "turn", [{"CROTA2": 30}, {"PC1_1": 0.866, "PC1_2": 0.5, "PC2_1": -0.5, "PC2_2": 0.866}]
+)
+def test_a_turned_map_turns_its_beam(turn):
+    file = MapFile("", None, SKY | turn)
+    assert (file.pixel, file.beam(6).angle) == pytest.approx((6, 30), rel=1e-3)
+
+
+def test_two_unnamed_images_are_ambiguous(command, result, tmp_path):
     np.savez(tmp_path / "two.npz", north=MAP, south=MAP)
     assert "several arrays" in command("ceiling", tmp_path / "two.npz", "--beam", "3px").err
     assert result(f"{tmp_path}/two.npz[south]", beam="3px") == result(MAP, beam="3px")
@@ -99,8 +150,12 @@ def test_oblong_pixels_are_refused():
 
 
 @pytest.mark.parametrize("name", ["gzipped.fits.gz", "tiled.fits.fz", "scaled.fits", "packed.npz"])
-def test_a_packed_array_past_the_limit_is_refused(name, tmp_path):
+def test_a_large_packed_array_goes_to_disk_and_a_larger_is_refused(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(arrays, "MOST_IN_MEMORY", 1000)
+    monkeypatch.setattr(arrays, "_SLAB", 5000)
     WRITERS.get(name, lambda path: np.savez_compressed(path, MAP))(tmp_path / name)
-    assert read_array(tmp_path / name, limit=MAP.size).data.shape == MAP.shape
+    data = read_array(tmp_path / name, limit=MAP.size).data
+    np.testing.assert_array_equal(data, MAP)
+    assert not data.flags.owndata
     with pytest.raises(pyverify.InputError, match="past the limit"):
         read_array(tmp_path / name, limit=MAP.size - 1)

@@ -1,6 +1,5 @@
 """Finding complete cutouts in a user's maps. They never overlap, and their order is fixed."""
 
-import hashlib
 import itertools
 import re
 from collections import Counter
@@ -13,7 +12,7 @@ from pyverify.core.errors import InputError
 from pyverify.core.types import Booleans, Floats, Integers
 from pyverify.estimators.bench.fingerprints import Fingerprints
 from pyverify.information.preparation import cleaning
-from pyverify.information.preparation.selection import blank_padding
+from pyverify.information.preparation.selection import blank_padding, likeness
 from pyverify.noise.maps import MapSet
 
 _PANEL = 2048
@@ -84,9 +83,7 @@ def find_cutouts(
         for index, ys, xs in panels:
             field = _usable_panel(maps, index, ys, xs, trained, tally)
             for y, x in _pack(np.isfinite(field), shape):
-                digest = hashlib.sha256(
-                    field[y : y + shape[0], x : x + shape[1]].tobytes()
-                ).digest()
+                digest = likeness(field[y : y + shape[0], x : x + shape[1]])
                 tally["repeats"] += digest in seen
                 if digest not in seen:
                     seen.add(digest)

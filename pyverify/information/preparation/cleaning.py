@@ -13,7 +13,6 @@ DETECTION_SIGMAS = 12
 DITHER_PER_STEP = 0.7
 _SIGMA_PER_MAD = 1.4826
 _SAMPLE = 2**18
-_COARSE = 8
 
 
 @dataclass(frozen=True)
@@ -99,33 +98,3 @@ def mask_sources(field: Floats, fwhm: float) -> int:
     bright = known & (np.abs(smooth - centre) > DETECTION_SIGMAS * sigma)
     field[ndimage.binary_dilation(bright, iterations=max(2, round(2 * fwhm)))] = np.nan
     return int(ndimage.label(bright, np.ones((3, 3)))[1])
-
-
-def mask_apodised(fields: Floats) -> bool:
-    """Blank a rim in which the noise fades out. The source fades there too, so it is not depth."""
-    ny, nx = (n // _COARSE for n in fields.shape[1:])
-    total, count = np.zeros((2, ny, nx))
-    for field in fields[:256]:
-        rough = np.abs(ndimage.laplace(field))[: ny * _COARSE, : nx * _COARSE]
-        blocks = rough.reshape(ny, _COARSE, nx, _COARSE)
-        total += np.nansum(blocks, axis=(1, 3))
-        count += np.isfinite(blocks).sum(axis=(1, 3))
-    covered = count > 0
-    if not covered.any():
-        return False
-    span = 1 if len(fields) >= 8 else 3
-    level = ndimage.uniform_filter(total, span) / np.maximum(
-        ndimage.uniform_filter(count, span), 1e-9
-    )
-    inset = ndimage.distance_transform_cdt(np.pad(ndimage.binary_fill_holes(covered), 1))[
-        1:-1, 1:-1
-    ]
-    interior = np.median(level[covered & (inset >= np.quantile(inset[covered], 0.75))])
-    rim = covered & (inset == 1)
-    if not np.median(level[rim]) < 0.6 * interior:
-        return False
-    faded = ndimage.binary_propagation(rim, mask=rim | (covered & (level < 0.85 * interior)))
-    faded = np.kron(faded, np.ones((_COARSE, _COARSE), bool))
-    rest = [(0, full - part) for full, part in zip(fields.shape[1:], faded.shape, strict=True)]
-    fields[:, np.pad(faded, rest, "edge")] = np.nan
-    return True

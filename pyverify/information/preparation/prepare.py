@@ -13,6 +13,7 @@ from pyverify.core.templates import Template
 from pyverify.core.threads import chunks, serial_blas, thread_map
 from pyverify.core.types import Booleans, Complexes, Floats
 from pyverify.information.preparation import cleaning, depth, prewhitening, tiles
+from pyverify.information.preparation.apodisation import mask_apodised
 from pyverify.information.preparation.selection import Selection, select
 from pyverify.information.preparation.spectrum import emptied_modes, smooth_spectrum
 from pyverify.information.preparation.tiles import MAX_WHOLE_PIXELS, MIN_GROUPS, Tiles
@@ -37,7 +38,7 @@ def prepare(
     fields, notes = chosen.fields, chosen.notes
     step = cleaning.quantum(fields)
     processing = cleaning.find_processing(fields, step)
-    _remove_signal(chosen, beam, survey=len(maps) == 1 and not keep_sources)
+    _remove_signal(chosen, maps, keep_sources=keep_sources)
 
     scale = float(np.std(cleaning.sample_values(fields)))
     fields /= scale
@@ -93,18 +94,17 @@ def prepare(
     )
 
 
-def _remove_signal(chosen: Selection, beam: Beam, *, survey: bool) -> None:
-    fields, notes = chosen.fields, chosen.notes
+def _remove_signal(chosen: Selection, maps: MapSet, *, keep_sources: bool) -> None:
+    fields, notes, beam = chosen.fields, chosen.notes, maps.beam or NO_BEAM
     if cleaning.remove_mean(fields):
         notes.append("The maps share a pattern. It is not noise, so their mean map was subtracted.")
-    if survey:
+    if len(maps) == 1 and not keep_sources:
         found = sum(cleaning.mask_sources(field, beam.fwhm) for field in fields)
         notes.append(
             f"Masked {found} detected source{'s' * (found != 1)} above "
             f"{cleaning.DETECTION_SIGMAS} robust sigma."
         )
-    one_footprint = not chosen.origins[:, 1:].any()
-    if one_footprint and cleaning.mask_apodised(fields):
+    if mask_apodised(chosen, maps.shape):
         notes.append("The maps fade out towards their edge, so that apodised rim was left out.")
     if not any(np.isfinite(field).any() for field in fields):
         raise InputError("no valid area is left once sources and the faded rim are masked")

@@ -15,6 +15,7 @@ from pyverify.noise.maps import MapSet
 
 _PANEL = 2048
 _FLAT = 3
+_FINELY_SPREAD = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,8 @@ def select(maps: MapSet, pixels: int, seed: int) -> Selection:
     order = stream(seed, "selection").permutation(len(maps) * len(places))
     room = min(len(order), max(1, pixels // (shape[0] * shape[1])))
 
+    order[:room].sort()  # A file is read fastest from its start to its end.
+
     origins: list[tuple[int, int, int]] = []
     fields, seen, repeats = np.empty((room, *shape)), set(), 0
     for choice in track(order, "Reading maps", room):
@@ -49,7 +52,7 @@ def select(maps: MapSet, pixels: int, seed: int) -> Selection:
         blank_padding(field)
         if np.isnan(field).all():
             continue
-        digest = hashlib.sha256(field.tobytes()).digest()
+        digest = likeness(field) if len(maps) > 1 else (y, x)
         repeats += digest in seen
         if digest not in seen:
             seen.add(digest)
@@ -66,11 +69,35 @@ def select(maps: MapSet, pixels: int, seed: int) -> Selection:
     if room < len(order):
         share = len(origins) / len(order)
         notes.append(f"Used a random {share:.0%} of the data; a higher effort uses more.")
-    return Selection(fields[: len(origins)], np.array(origins), notes)
+    chosen = Selection(fields[: len(origins)], np.array(origins), notes)
+    for rows in (chosen.fields, chosen.origins):
+        stream(seed, "order").shuffle(rows)
+    return chosen
+
+
+def likeness(field: Floats) -> bytes:
+    """A digest that a map shares with its flipped, turned, wrapped and negated copies."""
+    steps = np.abs([field - np.roll(field, 1, axis) for axis in (0, 1)]).ravel()
+    steps.sort()
+    return hashlib.sha256(steps[: np.searchsorted(steps, np.nan)].data).digest()
+
+
+def _blank_marker(field: Floats) -> None:
+    """Among finely spread values, one that is far commoner than any other marks missing data."""
+    values, counts = np.unique(field[np.isfinite(field)], return_counts=True)
+    if len(values) < _FINELY_SPREAD:
+        return
+    second, first = np.argpartition(counts, -2)[-2:]
+    low, high = values[len(values) // 100], values[-1 - len(values) // 100]
+    # Subtracting medians leaves a true zero in each row or column.
+    innocent = sum(field.shape) if low < values[first] < high else 0
+    if counts[first] > max(innocent, 10 * counts[second]):
+        field[field == values[first]] = np.nan
 
 
 def blank_padding(field: Floats) -> None:
-    """Set to NaN every patch of one repeated value, such as zeros around a footprint."""
+    """Set to NaN what only stands in for data, such as zeros around a footprint, or −999."""
+    _blank_marker(field)
     level = field[:, 1:] == field[:, :-1]
     if not level.any():
         return

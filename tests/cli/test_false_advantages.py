@@ -5,14 +5,19 @@ import pytest
 
 import pyverify
 from pyverify.core.templates import EXTENDED
+from pyverify.information.preparation import selection
 from tests.fields import frequencies, gaussian_maps, red_spectrum, survey_map
 
 CHEAP = ["reweight", "pointwise", "quadratic"]
 SHAPE = (48, 48)
 
 
-def measure(maps, rungs=CHEAP, beam="3px", **options):
-    return pyverify.ceiling(maps, beam=beam, effort="quick", rungs=rungs, **options).cells
+@pytest.fixture
+def measure(ceiling_of):
+    def cells(maps, rungs=CHEAP, beam="3px", **options):
+        return ceiling_of(maps, beam=beam, rungs=rungs, **options).cells
+
+    return cells
 
 
 def assert_nothing_found(cells):
@@ -62,7 +67,7 @@ STACKS = {
 
 @pytest.mark.parametrize("periodic", [True, False])
 @pytest.mark.parametrize("name", STACKS)
-def test_processed_stacks(name, periodic):
+def test_processed_stacks(name, periodic, measure):
     beam = "5px" if name in ("floorless float32", "16 bits") else "3px"
     assert_nothing_found(measure(STACKS[name](), beam=beam, periodic=periodic))
 
@@ -72,32 +77,34 @@ SURVEYS = {
     "oversampled": lambda: survey_map(floor=0, fwhm=10).astype(np.float32),
     "ragged zero padding": lambda: ragged(survey_map(hole=0)),
     "apodised": lambda: apodise(survey_map(hole=0), 80),
+    "high-pass": lambda: high_pass(survey_map(hole=0), lambda k: 1 - np.exp(-((k / 0.05) ** 4))),
+    "16 bits": lambda: np.round((m := survey_map(hole=0, floor=0)) / np.abs(m).max() * 32000),
     "row medians": lambda: (m := survey_map(hole=0)) - np.median(m, axis=1, keepdims=True),
 }
 
 
 @pytest.mark.parametrize("name", SURVEYS)
-def test_processed_survey_maps(name):
+def test_processed_survey_maps(name, measure):
     beam = {"floorless": "5px", "oversampled": "10px"}.get(name, "3px")
     assert_nothing_found(measure(SURVEYS[name](), beam=beam))
 
 
-def test_edges_and_holes_give_the_network_nothing():
+def test_edges_and_holes_give_the_network_nothing(measure):
     cells = measure(survey_map(), rungs=["conv"])
     assert_nothing_found(cells)
     assert all(abs(cell.rungs["conv"].value - 1) < 0.01 for cell in cells)
 
 
-def test_a_spectral_line_is_not_smoothed_away():
+def test_a_spectral_line_is_not_smoothed_away(measure):
     spectrum = np.ones(SHAPE)
     spectrum[0, 0] = spectrum[1, 2] = spectrum[-1, -2] = 30
     noise = pyverify.model("white", shape=SHAPE, beam="3px")
     true = np.sum(noise.source(EXTENDED).weights / spectrum[:, :25]) ** -0.5
-    cell = measure(gaussian_maps(spectrum, 2000), [], periodic=True)[1]
+    cell = measure(gaussian_maps(spectrum, 2000), ["pointwise"], periodic=True)[1]
     assert cell.sigma_mf == pytest.approx(true, abs=3 * cell.sigma_mf_error)
 
 
-def test_apodised_cutouts():
+def test_apodised_cutouts(measure):
     cells = measure(apodise(gaussian_maps(red_spectrum((96, 96)), 40), 16))
     assert_nothing_found(cells)
     assert any("apodised" in note for note in cells[0].notes)
@@ -106,14 +113,16 @@ def test_apodised_cutouts():
 @pytest.mark.parametrize(
     "name", ["mean subtracted", "sharp high-pass", "smooth high-pass", "row medians"]
 )
-def test_emptied_modes_do_not_shrink_sigma(name):
-    clean, processed = (measure(maps, [], periodic=True)[1] for maps in (stack(), STACKS[name]()))
+def test_emptied_modes_do_not_shrink_sigma(name, measure):
+    clean, processed = (
+        measure(maps, ["pointwise"], periodic=True)[1] for maps in (stack(), STACKS[name]())
+    )
     assert processed.sigma_mf > 0.99 * clean.sigma_mf
     assert any("Dropped" in note for note in processed.notes)
 
 
 @pytest.mark.parametrize("given", [None, "rms", "inverse variance"])
-def test_uneven_depth_is_a_weight_map_and_not_an_advantage(given):
+def test_uneven_depth_is_a_weight_map_and_not_an_advantage(given, measure):
     rms = np.broadcast_to(1.5 + 0.9 * np.sin(np.arange(400) / 45), (400, 400))
     depth = {None: None, "rms": rms, "inverse variance": rms**-2}[given]
     cells = measure(gaussian_maps(np.ones(rms.shape)) * rms, depth=depth)
@@ -124,10 +133,36 @@ def test_uneven_depth_is_a_weight_map_and_not_an_advantage(given):
     assert cells[0].weight_map.value > 1.5
 
 
-def test_repeated_maps_do_not_shrink_the_error():
+@pytest.mark.parametrize(
+    "copies",
+    [
+        lambda x: [x, x],
+        lambda x: [x[:, ::-1], np.rot90(x, axes=(1, 2))],
+        lambda x: [-x, np.roll(x, 5, 2)],
+    ],
+    ids=["plain", "flipped and turned", "negated and wrapped"],
+)
+def test_repeated_maps_do_not_shrink_the_error(copies, measure):
     maps = np.random.default_rng(0).standard_t(5, (40, 32, 32))
     once, thrice = (
-        measure(x, ["pointwise"], periodic=True)[0] for x in (maps, np.tile(maps, (3, 1, 1)))
+        measure(x, ["pointwise"], periodic=True)[0]
+        for x in (maps, np.concatenate([maps, *copies(maps)]))
     )
     assert thrice.lower.error > 0.7 * once.lower.error
     assert any("80 repeated" in note for note in thrice.notes)
+
+
+def test_maps_with_the_same_values_in_another_order_are_not_repeats(measure):
+    rng = np.random.default_rng(0)
+    maps = rng.permuted(np.tile(rng.normal(size=32 * 32), (40, 1)), axis=1).reshape(40, 32, 32)
+    assert not any("repeated" in note for note in measure(maps, ["pointwise"])[0].notes)
+
+
+@pytest.mark.parametrize("faded", [True, False])
+def test_an_apodised_map_that_is_read_in_panels(faded, measure, monkeypatch):
+    monkeypatch.setattr(selection, "_PANEL", 150)
+    field = survey_map(hole=0)
+    cells = measure(apodise(field, 60) if faded else field)
+    assert_nothing_found(cells)
+    assert any("apodised" in note for note in cells[0].notes) == faded
+    assert cells[0].weight_map is None
