@@ -1,8 +1,8 @@
-"""Run every benchmark in turn, each in a fresh process."""
+"""Run the named benchmarks, or those of speed, each in a fresh process."""
 
 import subprocess
 import sys
 
-for name in ("ceiling", "observe", "ladder", "nulls", "certify", "campaign", "honest_errors"):
+for name in sys.argv[1:] or ("commands", "ceiling", "observe", "campaign"):
     print(f"\n== {name}", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

@@ -7,6 +7,7 @@ from astropy.io import fits
 
 import pyverify
 from pyverify.core.templates import COMPACT
+from pyverify.information.preparation.selection import blank_padding
 from pyverify.io import arrays
 from pyverify.io.arrays import read_array
 from pyverify.io.maps import MapFile
@@ -98,10 +99,12 @@ def test_gaps_mean_the_same_however_they_are_marked(result):
     )
 
 
-def test_zero_padding_around_integers(result):
-    gap, coarse = np.add(*np.indices(MAP.shape)) < 50, np.round(MAP / 100)
-    expected = result(np.where(gap, np.nan, coarse), beam="3px")
-    assert result(np.where(gap, 0, coarse), beam="3px") == pytest.approx(expected, rel=0.02)
+def test_zero_padding_is_told_from_the_zeros_of_integer_data():
+    gap = np.add(*np.indices(MAP.shape)) < 50
+    field = np.where(gap, 0, np.round(MAP / 100))
+    blank_padding(field)
+    assert np.isnan(field[gap]).all()
+    assert np.isnan(field[~gap]).sum() < 20 < (field == 0).sum() / 100
 
 
 @pytest.mark.parametrize("kind", [fits.PrimaryHDU, fits.CompImageHDU])

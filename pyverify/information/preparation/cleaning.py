@@ -65,7 +65,7 @@ def find_processing(fields: Floats, step: float) -> Processing:
 
     some, (ny, nx) = fields[: max(1, _SAMPLE // fields[0].size)], fields.shape[1:]
     return Processing(
-        means=len(fields) >= 8 and level(fields[:16].reshape(-1, ny * nx)),
+        means=len(fields) >= 8 and ny * nx <= _SAMPLE and level(fields[:16].reshape(-1, ny * nx)),
         rows=level(some.reshape(-1, nx)),
         columns=level(some.transpose(0, 2, 1).reshape(-1, ny)),
     )

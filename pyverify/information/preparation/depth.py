@@ -1,5 +1,7 @@
 """The weight map of unevenly deep data: a gain that needs no nonlinear estimator."""
 
+from functools import lru_cache
+
 import numpy as np
 from scipy import ndimage
 
@@ -21,14 +23,19 @@ def local_variance(values: Floats, known: Floats, places: Integers) -> Floats:
         members = np.flatnonzero(places == place)
         shared = len(members) >= MIN_GROUPS
         width = max(1.0, _SMOOTHING / np.sqrt(len(members))) if shared else _SMOOTHING
+        down, across = (_smoothing(side, width) for side in values.shape[1:])
         for group in [members] if shared else members[:, None]:
             size = sum(np.abs(values[i]) * known[i] for i in group)
             cover = sum(known[i] for i in group)
-            top, bottom = (
-                ndimage.gaussian_filter(x, width, mode="constant") for x in (size, cover)
-            )
+            top, bottom = (down @ x @ across for x in (size, cover))
             variance[group] = np.square((top + 1e-9) / (bottom + 1e-9))
     return variance
+
+
+@lru_cache
+def _smoothing(side: int, width: float) -> Floats:
+    """A Gaussian filter as a matrix, which is far faster on a tile where the filter is wide."""
+    return ndimage.gaussian_filter1d(np.eye(side, dtype=np.float32), width, mode="constant")
 
 
 def weight_maps(variance: Floats, known: Floats, depth: Floats | None) -> Floats | None:

@@ -1,6 +1,7 @@
 """The steps, in order, that turn a user's maps into a sample for the ladder."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -61,7 +62,10 @@ def prepare(
             width = max(template.width(beam) for template in templates)
             pieces, taps = _tile(chosen, beam, width, pixels, seed)
             grid = Grid((pieces.block.shape[0], pieces.block.shape[1]))
-            values, gain = pieces.values, np.maximum(prewhitening.taps_power(taps, grid), 1e-12)
+            values, gain = (
+                pieces.values,
+                np.maximum(prewhitening.taps_transfer(taps, grid) ** 2, 1e-12),
+            )
             halves = _periodograms(grid, len(values), _tapered(pieces))
 
     kept = ~emptied_modes(halves.mean(axis=0) / gain, grid)
@@ -99,7 +103,7 @@ def _remove_signal(chosen: Selection, maps: MapSet, *, keep_sources: bool) -> No
     if cleaning.remove_mean(fields):
         notes.append("The maps share a pattern. It is not noise, so their mean map was subtracted.")
     if len(maps) == 1 and not keep_sources:
-        found = sum(cleaning.mask_sources(field, beam.fwhm) for field in fields)
+        found = sum(thread_map(lambda field: cleaning.mask_sources(field, beam.fwhm), fields))
         notes.append(
             f"Masked {found} detected source{'s' * (found != 1)} above "
             f"{cleaning.DETECTION_SIGMAS} robust sigma."
@@ -119,8 +123,10 @@ def _tile(
     radius = min(side // 8, int(np.clip(1.5 * beam.fwhm + 2, 6, 12)))
     margin = min(6, side // 8)
     taps = prewhitening.fit_taps(fields, radius, rng)
-    for field in fields:
-        field[:] = prewhitening.apply_taps(field, taps)
+    for field, filtered in zip(
+        fields, thread_map(partial(prewhitening.apply_taps, taps=taps), fields), strict=True
+    ):
+        field[:] = filtered
     pieces = tiles.cut(fields, width, margin, pixels, rng)
     if len(pieces.values) < MIN_GROUPS:
         raise InputError(
@@ -199,8 +205,14 @@ def _weights(
     shape = (len(modes), *grid.shape)
     known = np.broadcast_to(np.float32(1), shape) if pieces is None else pieces.fade
     places = np.unique(origins[:, 1:], axis=0, return_inverse=True)[1].ravel()
-    variance = depth.local_variance(grid.inverse(modes), known, places)
+    whitened = np.empty(shape, np.float32)
+    for rows in chunks(range(len(modes)), _CHUNK):
+        whitened[rows] = grid.inverse(modes[rows])
+    with serial_blas():
+        variance = depth.local_variance(whitened, known, places)
     given = None
     if maps.depth is not None:
-        given = np.array([tiles.extract(maps.depth, origin[1:], grid.shape) for origin in origins])
+        given, unit = whitened, np.max(maps.depth, where=np.isfinite(maps.depth), initial=0)
+        for tile, origin in zip(given, origins, strict=True):
+            tile[:] = tiles.extract(maps.depth, origin[1:], grid.shape) / unit
     return depth.weight_maps(variance, known, given)

@@ -6,7 +6,7 @@ that is more than r from a gap exactly stationary. It is fitted by Whittle's (19
 """
 
 import numpy as np
-from scipy import linalg, ndimage, signal
+from scipy import fft, linalg, ndimage
 
 from pyverify.core.errors import InputError
 from pyverify.core.grid import Grid
@@ -43,17 +43,25 @@ def fit_taps(fields: Floats, radius: int, rng: np.random.Generator) -> Floats:
 
 def apply_taps(field: Floats, taps: Floats) -> Floats:
     """The filtered field, with NaN wherever the taps reach a gap or an edge."""
-    filtered = signal.oaconvolve(np.nan_to_num(field), taps, mode="same")
-    return np.where(_clear(field, len(taps) // 2), filtered, np.nan)
+    # What wraps around the transform lands on pixels that are dropped anyway.
+    radius, grid = len(taps) // 2, Grid((_fast(field.shape[0]), _fast(field.shape[1])))
+    modes = fft.rfft2(np.where(np.isnan(field), 0, field), grid.shape) * taps_transfer(taps, grid)
+    filtered = fft.irfft2(modes, grid.shape)[: field.shape[0], : field.shape[1]]
+    return np.where(_clear(field, radius), filtered, np.nan)
 
 
-def taps_power(taps: Floats, grid: Grid) -> Floats:
-    """h̃² at the grid's modes."""
+def taps_transfer(taps: Floats, grid: Grid) -> Floats:
+    """h̃ at the grid's modes. It is real, as the taps are symmetric."""
     offsets = np.arange(len(taps)) - len(taps) // 2
-    along_y, along_x = (
-        np.exp(2j * np.pi * np.outer(k, offsets)) for k in (grid.ky[:, 0], grid.kx[0])
+    y, x = (
+        2 * np.pi * np.outer(k(n), offsets)
+        for k, n in zip((fft.fftfreq, fft.rfftfreq), grid.shape, strict=True)
     )
-    return np.asarray((along_y @ taps @ along_x.T).real ** 2)
+    return np.asarray(np.cos(y) @ taps @ np.cos(x).T - np.sin(y) @ taps @ np.sin(x).T)
+
+
+def _fast(side: int) -> int:
+    return fft.next_fast_len(side, real=True)
 
 
 def _clear(field: Floats, radius: int) -> Booleans:

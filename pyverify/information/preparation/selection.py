@@ -10,8 +10,11 @@ from scipy import ndimage
 from pyverify.core.errors import InputError
 from pyverify.core.progress import track
 from pyverify.core.seeds import stream
+from pyverify.core.threads import thread_map
 from pyverify.core.types import Floats, Integers
 from pyverify.noise.maps import MapSet
+
+Origin = tuple[int, int, int]
 
 _PANEL = 2048
 _FLAT = 3
@@ -44,20 +47,26 @@ def select(maps: MapSet, pixels: int, seed: int) -> Selection:
 
     order[:room].sort()  # A file is read fastest from its start to its end.
 
-    origins: list[tuple[int, int, int]] = []
-    fields, seen, repeats = np.empty((room, *shape)), set(), 0
-    for choice in track(order, "Reading maps", room):
-        index, (y, x) = int(choice) // len(places), places[choice % len(places)]
-        field = maps.read(index, slice(y, y + shape[0]), slice(x, x + shape[1]))
+    def read(choice: int) -> tuple[Origin, Floats]:
+        index, (y, x) = choice // len(places), places[choice % len(places)]
+        return (index, y, x), maps.read(index, slice(y, y + shape[0]), slice(x, x + shape[1]))
+
+    def screen(piece: tuple[Origin, Floats]) -> tuple[Origin, Floats, bytes | Origin]:
+        origin, field = piece
         blank_padding(field)
+        return origin, field, likeness(field) if len(maps) > 1 else origin
+
+    origins: list[Origin] = []
+    fields, seen, repeats = np.empty((room, *shape)), set(), 0
+    screened = thread_map(screen, map(read, map(int, order)))
+    for origin, field, digest in track(screened, "Reading maps", room):
         if np.isnan(field).all():
             continue
-        digest = likeness(field) if len(maps) > 1 else (y, x)
         repeats += digest in seen
         if digest not in seen:
             seen.add(digest)
             fields[len(origins)] = field
-            origins.append((index, y, x))
+            origins.append(origin)
         if len(origins) == room:
             break
     if not origins:
@@ -87,11 +96,11 @@ def _blank_marker(field: Floats) -> None:
     values, counts = np.unique(field[np.isfinite(field)], return_counts=True)
     if len(values) < _FINELY_SPREAD:
         return
-    second, first = np.argpartition(counts, -2)[-2:]
+    first = counts.argmax()
     low, high = values[len(values) // 100], values[-1 - len(values) // 100]
     # Subtracting medians leaves a true zero in each row or column.
     innocent = sum(field.shape) if low < values[first] < high else 0
-    if counts[first] > max(innocent, 10 * counts[second]):
+    if counts[first] > max(innocent, 10 * np.delete(counts, first).max()):
         field[field == values[first]] = np.nan
 
 

@@ -54,13 +54,14 @@ def cut(fields: Floats, width: float, margin: int, pixels: int, rng: np.random.G
     room = min(len(origins), max(4 * MIN_GROUPS, pixels // block.size))
     values, fade = np.empty((2, room, *block.shape), np.float32)
     kept: list[Integers] = []
-    whole = _fade(np.ones(block.shape, bool), margin)
+    pattern = np.ones(block.shape, bool)
+    whole = soft = _fade(pattern, margin)
     for origin in rng.permutation(origins):
         tile = extract(fields[origin[0]], origin[1:], block.shape)
-        known = np.isfinite(tile)
-        soft = whole if known.all() else _fade(known, margin)
+        if not np.array_equal(known := np.isfinite(tile), pattern):
+            pattern, soft = known, whole if known.all() else _fade(known, margin)
         if (soft[block] == 1).sum() >= max(16, 0.1 * (whole[block] == 1).sum()):
-            values[len(kept)], fade[len(kept)] = np.nan_to_num(tile), soft
+            values[len(kept)], fade[len(kept)] = np.where(known, tile, 0), soft
             kept.append(origin)
         if len(kept) == room:
             break
