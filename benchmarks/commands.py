@@ -180,10 +180,8 @@ def row(job, folder):
         first = command(job.command, NUMBA_CACHE_DIR=empty) if job.compiles else None
     whole = job.command and command(job.command)
     if job.baseline:
-        run = python(
-            f"from benchmarks.plain import *; x = {job.baseline}; print(x if type(x) is float else '')"
-        )
-        baseline = float(run.output.strip() or run.seconds)
+        run = python(f"from benchmarks.plain import *; print({job.baseline})")
+        baseline = float(run.output) if "_seconds(" in job.baseline else run.seconds
     times = (
         "" if x is None else f"{x:.3g}" if x < 100 else f"{x:.0f}"
         for x in (first, whole, cold, warm, baseline)

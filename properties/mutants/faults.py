@@ -83,7 +83,7 @@ MUTANTS = (
     Mutant(
         "error blind to rare confusions, stationary",
         "information/mixture.py",
-        "np.hypot(error, unmet / (len(missing) * _BATCH))",
+        "np.hypot(error, unmet * _THINNING / (len(missing) * _BATCH))",
         "error",
         "mixture",
     ),

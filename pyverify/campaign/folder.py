@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from pyverify.campaign.plan import Entry, Plan
 from pyverify.campaign.results import Stored
 from pyverify.core.errors import CheckFailedError, InputError
+from pyverify.core.package import digest
 from pyverify.core.record import Value
 from pyverify.io.output import replacing
 
@@ -120,6 +121,19 @@ class Folder:
             except UnusableError as error:
                 faults[entry.name] = str(error)
         return results, faults
+
+    @contextmanager
+    def reporting(self, content: dict[str, Any]) -> Iterator[bool]:
+        """Whether the report's files are, untouched, those last written for this content."""
+
+        def seal() -> bytes:
+            paths = [self.page, self.table, *sorted(self.figures.glob("[!.]*"))]
+            files = {Path(path.name): path.read_bytes() for path in paths if path.is_file()}
+            return checksum(content | {"files": digest(files)}).encode()
+
+        stamp = self.figures / ".seal"
+        yield stamp.is_file() and stamp.read_bytes() == seal()
+        stamp.write_bytes(seal())
 
     def _save(self, path: Path, text: str) -> None:
         sealed = _sealed(text)

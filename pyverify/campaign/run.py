@@ -90,7 +90,7 @@ def run_campaign(
 
 
 def report_campaign(out: str | PathLike[str]) -> CampaignRun:
-    """Write the report again from the results in a folder, and compute nothing."""
+    """Bring the report up to date with the results in a folder, and compute nothing."""
     folder = Folder(Path(out))
     with folder.claimed(folder.plan().name):
         return _report(folder, folder.plan(), [], {})
@@ -109,8 +109,6 @@ def _pending(folder: Folder, plan: Plan, log: Callable[[str], None]) -> list[Ent
 
 
 def _report(folder: Folder, plan: Plan, computed: list[str], failed: dict[str, str]) -> CampaignRun:
-    from pyverify.report.campaign.files import write_report
-
     results, faults = folder.results(plan)
     run = CampaignRun(
         plan=plan.model_copy(update={"home": None}),
@@ -118,5 +116,10 @@ def _report(folder: Folder, plan: Plan, computed: list[str], failed: dict[str, s
         computed=sorted(computed),
         failed=faults | failed,
     )
-    write_report(run, page=folder.page, table=folder.table, figures=folder.figures)
+    content = run.model_dump(mode="json", exclude={"computed"}) | {"code": code_digest(without=())}
+    with folder.reporting(content) as current:
+        if not current:
+            from pyverify.report.campaign.files import write_report
+
+            write_report(run, page=folder.page, table=folder.table, figures=folder.figures)
     return run

@@ -88,7 +88,7 @@ def audit(
 
 @campaign.command()
 def report(folder: Folder, as_json: options.Json = False) -> None:
-    """Write DIR's report again, and compute nothing."""
+    """Bring DIR's report up to date, and compute nothing."""
     from pyverify.campaign.run import report_campaign
 
     _show(report_campaign(folder), folder, as_json=as_json)

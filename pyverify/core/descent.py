@@ -7,6 +7,7 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 from pyverify.core.progress import track
 from pyverify.core.seeds import stream
@@ -14,6 +15,9 @@ from pyverify.core.threads import thread_map
 
 SHARDS = 2
 _CHECKPOINTS = 10
+_adam = partial(
+    adam, fused=True, amsgrad=False, beta1=0.9, beta2=0.98, weight_decay=0, eps=1e-8, maximize=False
+)
 
 
 def initialise(module: nn.Module, seed: int) -> None:
@@ -40,17 +44,29 @@ def descend(
     Each step sums the gradients of `SHARDS` batches, in order, from whichever threads there are.
     """
     parameters = list(module.parameters())
-    optimiser = torch.optim.Adam(parameters, rate, betas=(0.9, 0.98), fused=True)
+    # The state of Adam is kept here, as torch's optimiser classes take a second to import.
+    means, squares = ([torch.zeros_like(x) for x in parameters] for _ in range(2))
+    counts = [x.new_zeros(()) for x in parameters]
     best_loss, best = math.inf, copy.deepcopy(module.state_dict())
     for step in track(range(steps), label, steps):
         batches = range(SHARDS * step, SHARDS * (step + 1))
         shards = thread_map(partial(_clipped_gradient, loss, parameters), batches)
-        for weights, parts in zip(parameters, zip(*shards, strict=True), strict=True):
-            # Fused Adam reads raw memory, so the gradient must have the weights' layout.
-            weights.grad = torch.empty_like(weights).copy_(sum(parts[1:], parts[0]))
+        # Fused Adam reads raw memory, so the gradient must have the weights' layout.
+        gradients = [
+            torch.empty_like(weights).copy_(sum(parts[1:], parts[0]))
+            for weights, parts in zip(parameters, zip(*shards, strict=True), strict=True)
+        ]
         done = step / steps
-        optimiser.param_groups[0]["lr"] = rate * min(20 * done + 0.02, 1) * (1 - done)
-        optimiser.step()
+        with torch.no_grad():
+            _adam(
+                [*parameters],
+                gradients,
+                means,
+                squares,
+                [],
+                counts,
+                lr=rate * min(20 * done + 0.02, 1) * (1 - done),
+            )
         if (steps - 1 - step) % max(10, steps // _CHECKPOINTS) == 0:
             with torch.no_grad():
                 held_out = validation_loss()

@@ -23,7 +23,8 @@ from pyverify.information.posterior import SpectralNodes, mean_and_variance
 from pyverify.noise.laws import Discrete
 from pyverify.noise.model import latent_quadrature
 
-_BATCH = 64
+_BATCH = 384
+_THINNING = 8
 _MAX_GRID_ENTRIES = 2**27
 _MAX_BATCHES = 4096
 
@@ -49,12 +50,13 @@ class MixtureCeiling:
 
 @dataclass(frozen=True, eq=False)
 class _Batch:
-    """For each periodogram and class, in units of the ensemble's precision."""
+    """For each periodogram and class, in units of the ensemble's precision, times `weights`."""
 
-    known: Floats  # The information, if the latent were known.
+    known: Floats  # The information for each source, if the latent were known.
     variance: Floats  # The missing information, by the posterior's variance.
     residual: Floats  # The same by the error of its mean. Any grid gives an upper bound on it.
     latent_sd: Floats
+    weights: Floats  # How many of the latents that were drawn each periodogram stands for.
 
 
 def spectral_nodes(table: LatentTable, sizes: Sequence[int]) -> SpectralNodes:
@@ -82,7 +84,7 @@ def exact_mixture(
     bands, outside = table.bands([matched.band for matched in filters])
     well_inferable = np.array([matched.gain(table.mean_precision) for matched in filters])
     with serial_blas():
-        nodes, sizes, grid_error = _refine(table, bands, outside, tolerance, seed)
+        nodes, sizes, grid_error = _refine(table, bands, tolerance, seed)
         converged = bool(np.all(grid_error <= tolerance))
         # Maps that confuse two discrete values can be too rare for the scatter to show them, so
         # the error allows for one more map that loses all that the quietest noise would give.
@@ -90,20 +92,24 @@ def exact_mixture(
         if any(isinstance(law, Discrete) for law in table.model.laws.values()):
             unmet = (nodes.precisions @ bands + outside).max(axis=0) / well_inferable
         missing, known, spreads = [], [], []
-        lost = np.zeros(len(table.counts))
-        batches = thread_map(partial(_batch, table, nodes, seed), range(1, _MAX_BATCHES))
+        lost, due = np.zeros(len(table.counts)), 4
+        batches = thread_map(partial(_batch, table, bands, seed, nodes), range(1, _MAX_BATCHES))
         for batch in batches:
             by_class = batch.variance if converged else batch.residual
             lost += by_class.sum(axis=0)
             missing.append(by_class @ bands)
-            known.append(batch.known @ bands + outside)
-            spreads.append(batch.latent_sd)
+            known.append(batch.known)
+            spreads.append(np.c_[batch.weights, batch.latent_sd])
+            if len(missing) < due:
+                continue
+            due = min(_MAX_BATCHES - 1, due + 1 + due // 8)  # Each look reads all the batches.
             share, error = _ratio(np.vstack(missing), np.vstack(known))
-            error = np.hypot(error, unmet / (len(missing) * _BATCH))
-            if len(missing) >= 4 and np.all(error <= tolerance * (1 - share)):
+            error = np.hypot(error, unmet * _THINNING / (len(missing) * _BATCH))
+            if np.all(error <= tolerance * (1 - share)):
                 break
     errors = well_inferable * np.hypot(error, grid_error if converged else 0)
-    model = table.model
+    model, sds = table.model, np.vstack(spreads)
+    medians = np.quantile(sds[:, 1:], 0.5, 0, method="inverted_cdf", weights=sds[:, 0])
     lost_spectrum = table.spread(lost / (len(missing) * _BATCH)) * filters[0].precision
     return MixtureCeiling(
         eta=[
@@ -112,25 +118,38 @@ def exact_mixture(
         ],
         converged=converged,
         nodes=dict(zip(model.laws, sizes, strict=True)),
-        latent_errors=dict(zip(model.laws, np.median(np.vstack(spreads), 0).tolist(), strict=True)),
+        latent_errors=dict(zip(model.laws, medians.tolist(), strict=True)),
         information_spectrum=table.mean_precision - lost_spectrum,
     )
 
 
-def _batch(table: LatentTable, nodes: SpectralNodes, seed: int, index: int) -> _Batch:
-    """The true latents are drawn from their own law, so a coarse grid cannot look converged."""
+def _batch(
+    table: LatentTable, bands: Floats, seed: int, nodes: SpectralNodes, index: int
+) -> _Batch:
+    """The true latents are drawn from their own law, so a coarse grid cannot look converged.
+
+    A few quiet maps hold most of the information. So a latent gets its periodogram with a chance
+    that follows its information, and then counts for the inverse of that chance.
+    """
     rng = stream(seed, "periodograms", index)
     known = table.precisions(table.draw(rng, _BATCH))
+    information = known @ bands + (1 - bands.sum(axis=0))
+    shares = (information / information.mean(axis=0)).max(axis=1)
+    chances = np.clip(shares / _THINNING, _THINNING**-2, 1)
+    kept = rng.random(_BATCH) < chances
+    known, counts = known[kept], 1 / chances[kept, None]
     periodograms = rng.gamma(table.counts / 2, 2, known.shape) / known
     weights = nodes.posterior(periodograms)
     mean, variance = mean_and_variance(weights, nodes.precisions)
-    power = periodograms / table.counts
+    power = counts * periodograms / table.counts
     latent_sd = np.sqrt(mean_and_variance(weights, nodes.latents)[1])
-    return _Batch(known, power * variance, power * (mean - known) ** 2, latent_sd)
+    return _Batch(
+        counts * information[kept], power * variance, power * (mean - known) ** 2, latent_sd, counts
+    )
 
 
 def _refine(
-    table: LatentTable, bands: Floats, outside: Floats, tolerance: float, seed: int
+    table: LatentTable, bands: Floats, tolerance: float, seed: int
 ) -> tuple[SpectralNodes, list[int], Floats]:
     """Double each axis until that gains under `tolerance` of η, on the same periodograms.
 
@@ -140,12 +159,12 @@ def _refine(
 
     def trial(sizes: list[int]) -> tuple[SpectralNodes, Floats]:
         nodes = spectral_nodes(table, sizes)
-        batch = _batch(table, nodes, seed, 0)
-        return nodes, _ratio(batch.residual @ bands, batch.known @ bands + outside)[0]
+        batch = _batch(table, bands, seed, nodes, 0)
+        return nodes, _ratio(batch.residual @ bands, batch.known)[0]
 
     sizes = [max(1, law.nodes // 2) for law in table.model.laws.values()]
     nodes, missing = trial(sizes)
-    gains = np.full((len(sizes), len(outside)), np.inf)
+    gains = np.full((len(sizes), bands.shape[1]), np.inf)
     for _ in track(range(12 * len(sizes)), "Refining the latent grid", 12 * len(sizes)):
         if (
             np.all(gains.sum(axis=0) / 3 <= tolerance)

@@ -21,7 +21,7 @@ def posterior(log_weights: Floats) -> sparse.csr_array:
 
 def mean_and_variance(weights: sparse.csr_array, values: Floats) -> tuple[Floats, Floats]:
     """The posterior mean and variance of each column of `values`, (nodes, columns)."""
-    used = np.unique(weights.indices)
+    used = np.flatnonzero(np.bincount(weights.indices))
     weights, values = weights[:, used], values[used].astype(float)
     mean = weights @ values
     return mean, np.maximum(weights @ values**2 - mean**2, 0)

@@ -1,6 +1,7 @@
 """A stack of maps that is spread over many files, each with one map or several."""
 
 import re
+import threading
 from collections.abc import Sequence
 from functools import lru_cache
 from glob import glob
@@ -63,7 +64,7 @@ class FileStack:
 
     def __init__(self, names: Sequence[str], first: MapFile) -> None:
         self._names, self._first = names, first
-        self._open = lru_cache(_KEPT_OPEN)(self._checked)
+        self._open, self._opening = lru_cache(_KEPT_OPEN)(self._checked), threading.Lock()
         if len(_lengths(first)) not in (2, 3):
             raise InputError(f"{first.name} has shape {first.data.shape}, so it holds no maps")
         self._single = len(_lengths(first)) == 2
@@ -74,7 +75,8 @@ class FileStack:
     def __getitem__(self, key: tuple[int, slice, slice]) -> Any:
         index, rows, columns = key
         number = int(np.searchsorted(self._starts, index, side="right")) - 1
-        data = self._open(self._names[number]).data
+        with self._opening:
+            data = self._open(self._names[number]).data
         picks = [index - int(self._starts[number]), rows, columns]
         return data[tuple([picks.pop() if n > 1 else 0 for n in data.shape[::-1]][::-1])]
 

@@ -35,6 +35,23 @@ def test_the_table_has_the_stored_values_in_full(reference):
     assert [float(rows[-1][key]) for key in ("lower", "lower_error")] == [*lower.values()][:2]
 
 
+def test_a_rerun_draws_only_a_report_that_has_changed(tmp_path):
+    (tmp_path / "c.toml").write_text('[[cell]]\nnoise = "white"')
+    page, figure = tmp_path / "out/report.html", tmp_path / "out/figures/ceilings.pdf"
+
+    def run():
+        run_campaign(tmp_path / "c.toml", tmp_path / "out")
+        return page.stat().st_mtime_ns
+
+    assert run() == run()
+    figure.unlink()
+    run()
+    assert figure.is_file()
+    (tmp_path / "c.toml").write_text('title = "Renamed"\n[[cell]]\nnoise = "white"')
+    run()
+    assert "Renamed" in page.read_text(encoding="utf-8")
+
+
 def test_a_users_text_stays_text(tmp_path):
     template = "=$x^$.npy"
     np.save(tmp_path / template, np.outer([1, 2, 1], [1, 2, 1]))

@@ -10,7 +10,6 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg, stats
 
 from pyverify.core.grid import Grid
 from pyverify.core.seeds import stream
@@ -117,6 +116,8 @@ def keep_modes(maps: Floats, kept: Booleans) -> Floats:
 
 
 def _rotation(size: int, index: int) -> Floats:
+    from scipy import linalg, stats  # Slow to import, and seldom needed.
+
     if size < 3:
         return np.eye(size)
     contrasts = linalg.helmert(size)

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyverify.core.errors import InputError
+from pyverify.core.threads import thread_map
 from pyverify.core.types import Booleans, Floats, Integers
 from pyverify.estimators.bench.fingerprints import Fingerprints
 from pyverify.information.preparation import cleaning
-from pyverify.information.preparation.selection import blank_padding, likeness
+from pyverify.information.preparation.selection import Origin, blank_padding, likeness
 from pyverify.noise.maps import MapSet
 
 _PANEL = 2048
@@ -78,16 +79,26 @@ def find_cutouts(
     panels = itertools.product(indices, _pieces(rows, shape[0]), _pieces(columns, shape[1]))
     tally: Counter[str] = Counter()
 
-    def origins() -> Iterator[tuple[int, int, int]]:
+    def search(panel: tuple[int, range, range]) -> tuple[list[tuple[Origin, bytes]], Counter[str]]:
+        index, ys, xs = panel
+        field, left_out = _usable_panel(maps, index, ys, xs, trained)
+        return [
+            (
+                (index, ys.start + y, xs.start + x),
+                likeness(field[y : y + shape[0], x : x + shape[1]]),
+            )
+            for y, x in _pack(np.isfinite(field), shape)
+        ], left_out
+
+    def origins() -> Iterator[Origin]:
         seen = set()
-        for index, ys, xs in panels:
-            field = _usable_panel(maps, index, ys, xs, trained, tally)
-            for y, x in _pack(np.isfinite(field), shape):
-                digest = likeness(field[y : y + shape[0], x : x + shape[1]])
+        for candidates, left_out in thread_map(search, panels):
+            tally.update(left_out)
+            for origin, digest in candidates:
                 tally["repeats"] += digest in seen
                 if digest not in seen:
                     seen.add(digest)
-                    yield index, ys.start + y, xs.start + x
+                    yield origin
 
     found = np.array(list(itertools.islice(origins(), count)), int).reshape(-1, 3)
     texts = {
@@ -113,21 +124,20 @@ def _usable_panel(
     ys: range,
     xs: range,
     trained: Fingerprints | None,
-    tally: Counter[str],
-) -> Floats:
+) -> tuple[Floats, Counter[str]]:
     """Part of a map, with NaN at the pixels to leave out. A margin shows what reaches into it."""
     margin = 0 if trained is None else max(trained.shape)
     top, left = max(ys.start - margin, 0), max(xs.start - margin, 0)
     wide = maps.read(index, slice(top, ys.stop + margin), slice(left, xs.stop + margin))
     inner = slice(ys.start - top, ys.stop - top), slice(xs.start - left, xs.stop - left)
     used = np.zeros(wide.shape, bool) if trained is None else trained.covered(wide)
-    field = wide[inner]
+    field, tally = wide[inner], Counter[str]()
     blank_padding(field)
     if len(maps) == 1 and np.isfinite(field).any():
         tally["sources"] += cleaning.mask_sources(field, maps.beam.fwhm if maps.beam else 0)
     tally["trained"] += int(used[inner].sum())
     field[used[inner]] = np.nan
-    return field
+    return field, tally
 
 
 def _pack(free: Booleans, shape: tuple[int, int]) -> Iterator[tuple[int, int]]:

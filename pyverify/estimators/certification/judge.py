@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy import stats
 
 from pyverify.core.errors import InputError
 from pyverify.core.estimate import Bound, Estimate
@@ -174,6 +173,8 @@ def _judge(
 
 def _follows_the_noise(measurement: Measurement) -> bool:
     """Any fair estimator is correlated with the filter on the same maps: the best by 1/√η."""
+    from scipy import stats  # Slow to import, and needed only for tables.
+
     faintest = measurement.estimates[:, np.abs(measurement.amplitudes).argmin()]
     needed = min(0.3, 3.5 / np.sqrt(len(faintest)))
     return bool(
@@ -227,7 +228,8 @@ def _caveats(
             f"With {len(measurement.estimates):,} maps the errors are too large to be sure of "
             f"finding a band: that takes about {needed:,}."
         )
-    if stats.kurtosis(measurement.filtered) > _HEAVY_KURTOSIS:
+    squares = (measurement.filtered - measurement.filtered.mean()) ** 2
+    if np.mean(squares**2) > (3 + _HEAVY_KURTOSIS) * squares.mean() ** 2:
         notes.append(
             "Heavy tails: a few maps hold much of the filter's variance, so the errors "
             "may be too small."

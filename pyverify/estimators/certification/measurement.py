@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import interpolate, special, stats
+from scipy import interpolate, special
 
 from pyverify.core.estimate import Estimate, jackknife_error
 from pyverify.core.types import Booleans, Floats, Integers
@@ -48,7 +48,9 @@ class Measured:
 
     def margin(self, tests: int = 1) -> float:
         """How many errors are as rare in any of `tests` tests as 3 are in one."""
-        return float(stats.t.isf(special.ndtr(-_SIGNIFICANCE) / tests, len(self.resampled) - 2))
+        return float(
+            -special.stdtrit(len(self.resampled) - 2, special.ndtr(-_SIGNIFICANCE) / tests)
+        )
 
     def exceeds(self, level: Estimate | float, tests: int = 1) -> Booleans:
         """Where it is significantly over the level."""

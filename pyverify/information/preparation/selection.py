@@ -87,8 +87,9 @@ def select(maps: MapSet, pixels: int, seed: int) -> Selection:
 def likeness(field: Floats) -> bytes:
     """A digest that a map shares with its flipped, turned, wrapped and negated copies."""
     steps = np.abs([field - np.roll(field, 1, axis) for axis in (0, 1)]).ravel()
+    steps = (steps / (np.fmax.reduce(steps) or 1)).astype(np.float32)
     steps.sort()
-    return hashlib.sha256(steps[: np.searchsorted(steps, np.nan)].data).digest()
+    return hashlib.sha256(steps[: np.isfinite(steps).sum()].data).digest()
 
 
 def _blank_marker(field: Floats) -> None:
