@@ -34,14 +34,14 @@ def names_a_profile(source: str) -> bool:
 def read_profile(source: str) -> Profile:
     """Two columns, or a single one of values at 0, 1, 2, … An error column is passed over."""
     path, axis = split_selector(source)
-    head, table = _read_table(path)
+    heads, table = _read_table(path)
+    heads, table = [cell for cell in heads if cell], table[:, ~np.isnan(table).all(axis=0)]
+    head = " ".join(heads)
     if _REMARK.search(head):  # Such as "FWHM = 1.4 arcmin", which says nothing of the columns.
         head = ""
-    named = [
-        name
-        for name, word in _WORDS.items()
-        if re.search(rf"(?<![^\W_])({word})(?![^\W_])", head, re.IGNORECASE)
-    ]
+    named = _axes_in(head)
+    if named and table.shape[1] == 2 and _is_axis(heads[-1]) and not any(map(_is_axis, heads[:-1])):
+        table = table[:, ::-1]
     if axis is None and len(named) != 1:
         raise InputError(
             f"{path} does not say what its first column is. Head it 'ell' or 'radius (arcsec)', "
@@ -56,8 +56,21 @@ def read_profile(source: str) -> Profile:
     return Profile(x, values, axis, source)
 
 
-def _read_table(path: Path) -> tuple[str, Floats]:
-    """The heads as one line, and the numbers as (rows, columns)."""
+def _axes_in(text: str) -> list[str]:
+    return [
+        name
+        for name, word in _WORDS.items()
+        if re.search(rf"(?<![^\W_])({word})(?![^\W_])", text, re.IGNORECASE)
+    ]
+
+
+def _is_axis(head: str) -> bool:
+    """Whether it heads an axis, and not values such as `b_ell` or `B(l)`."""
+    return bool(_axes_in(head)) and not re.match(r"b(eam)?[\W_]", head, re.IGNORECASE)
+
+
+def _read_table(path: Path) -> tuple[list[str], Floats]:
+    """The heads, and the numbers as (rows, columns)."""
     if array_format(path) is None:
         return read_curve(path)
     if array_format(path) == "fits" and (columns := _fits_columns(path)) is not None:
@@ -66,10 +79,10 @@ def _read_table(path: Path) -> tuple[str, Floats]:
     if data.size > _MAX_ROWS or np.squeeze(data).ndim not in (1, 2):
         raise InputError(f"{path} has shape {data.shape}, so it is not a table of a profile")
     table = np.atleast_2d(np.squeeze(np.asarray(data, float)))
-    return "", table.T if len(table) < table.shape[1] else table
+    return [], table.T if len(table) < table.shape[1] else table
 
 
-def _fits_columns(path: Path) -> tuple[str, Floats] | None:
+def _fits_columns(path: Path) -> tuple[list[str], Floats] | None:
     """A binary table, as healpy writes them. None for a file that has none."""
     from astropy.table import Table
 
@@ -79,5 +92,5 @@ def _fits_columns(path: Path) -> tuple[str, Floats] | None:
     except (OSError, ValueError):
         return None
     if table.colnames[0].upper() in ("T", "TT", "TEMPERATURE"):
-        return "", columns[0][:, None]
-    return " ".join(table.colnames), np.column_stack(columns)
+        return [], columns[0][:, None]
+    return table.colnames, np.column_stack(columns)

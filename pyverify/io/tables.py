@@ -48,12 +48,12 @@ def read_matrix(path: Path) -> Floats:
     return _read_matrix(path, counting=False)[1]
 
 
-def read_curve(path: Path) -> tuple[str, Floats]:
-    """The line above a table whose first column may well count 0, 1, 2, …, and its numbers."""
+def read_curve(path: Path) -> tuple[list[str], Floats]:
+    """The cells above a table whose first column may well count 0, 1, 2, …, and its numbers."""
     return _read_matrix(path, counting=True)
 
 
-def _read_matrix(path: Path, *, counting: bool) -> tuple[str, Floats]:
+def _read_matrix(path: Path, *, counting: bool) -> tuple[list[str], Floats]:
     lines, delimiter = _read_rows(path)
     rows = [row for row in lines if not row.is_comment]
     widest = max((row.filled for row in rows[-20:]), default=0)
@@ -81,9 +81,9 @@ def _read_matrix(path: Path, *, counting: bool) -> tuple[str, Floats]:
         first += 1
     elif first < last and not counting:
         _refuse_row_numbers(path, body, first)
-    above = [" ".join(row.cells) for row in lines[: lines.index(body[0])]]
+    above = lines[: lines.index(body[0])]
     numbers = [_Row(row.line, row.cells[first : last + 1]) for row in body]
-    return "".join(above[-1:]), _numbers(path, numbers, delimiter)
+    return above[-1].cells if above else [], _numbers(path, numbers, delimiter)
 
 
 def read_columns(path: Path, names: Sequence[str]) -> dict[str, Floats]:

@@ -23,7 +23,7 @@ def test_json_has_the_documented_keys(command, tmp_path):
 
 def test_a_mixture_says_what_one_source_gains(command):
     text = command("ceiling", "tilt", "--template", "extended").out
-    assert "9.34" in text
+    assert "= 9.33" in text
     assert "One bright source gains only 1.07" in text
     assert "observing time" in text
 
@@ -111,6 +111,7 @@ def files(tmp_path, monkeypatch):
     np.save(
         "sieve.npy", np.where(rng.random((200, 200)) < 0.5, np.nan, rng.normal(size=(200, 200)))
     )
+    np.save("uneven.npy", rng.normal(size=(200, 200))[np.ix_(*[np.arange(300) * 2 // 3] * 2)])
     (tmp_path / "broken.fits").write_text("not FITS")
 
 
@@ -123,6 +124,7 @@ def files(tmp_path, monkeypatch):
         ("ceiling level.npy --beam 3px", "no valid area"),
         ("ceiling small.npy --beam 3px", "too little data"),
         ("ceiling sieve.npy --beam 3px", "too little data"),
+        ("ceiling uneven.npy --beam 3px", "original grid"),
         ("ceiling line.npy --beam 3px", "has shape"),
         ("ceiling broken.fits", "cannot read"),
         ("ceiling small.npy", "--beam"),

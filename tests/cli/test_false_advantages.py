@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import pyverify
 from pyverify.core.templates import EXTENDED
@@ -61,6 +62,9 @@ STACKS = {
         np.int16
     ),
     "coarse integers": lambda: np.round(2 * gaussian_maps(np.ones(SHAPE), 96)).astype(int),
+    "divided by their scatter": lambda: (m := stack()) / m.std(axis=(1, 2), keepdims=True),
+    "divided by their range": lambda: (m := stack()) / np.ptp(m, axis=(1, 2), keepdims=True),
+    "repeated pixels": lambda: np.kron(gaussian_maps(red_spectrum((16, 16)), 96), np.ones((3, 3))),
     "a shared sky": lambda: stack() + 9 * np.random.default_rng(1).exponential(size=SHAPE) ** 2,
 }
 
@@ -68,7 +72,7 @@ STACKS = {
 @pytest.mark.parametrize("periodic", [True, False])
 @pytest.mark.parametrize("name", STACKS)
 def test_processed_stacks(name, periodic, measure):
-    beam = "5px" if name in ("floorless float32", "16 bits") else "3px"
+    beam = {"floorless float32": "5px", "16 bits": "5px", "repeated pixels": "9px"}.get(name, "3px")
     assert_nothing_found(measure(STACKS[name](), beam=beam, periodic=periodic))
 
 
@@ -86,7 +90,36 @@ SURVEYS = {
 @pytest.mark.parametrize("name", SURVEYS)
 def test_processed_survey_maps(name, measure):
     beam = {"floorless": "5px", "oversampled": "10px"}.get(name, "3px")
-    assert_nothing_found(measure(SURVEYS[name](), beam=beam))
+    cells = measure(SURVEYS[name](), beam=beam)
+    assert_nothing_found(cells)
+    assert not any("interpolated" in note for note in cells[0].notes)
+
+
+@pytest.mark.parametrize(
+    ("zoom", "order", "angle"), [(1.5, 1, 0), (2, 1, 0), (3, 0, 0), (3, 3, 0), (2.6, 1, 20)]
+)
+def test_interpolated_maps(zoom, order, angle, measure):
+    cos, sin = np.cos(np.radians(angle)) / zoom, np.sin(np.radians(angle)) / zoom
+    coarse, turn = survey_map(hole=0), [[cos, sin], [-sin, cos]]
+    fine = ndimage.affine_transform(coarse, turn, 90, (400, 400), order=order)
+    cells = measure(fine, beam=f"{3 * zoom}px")
+    assert_nothing_found(cells)
+    assert cells[0].weight_map is None
+    assert any(f"about {zoom} times coarser" in note for note in cells[0].notes)
+
+
+def test_a_periodic_depth_is_not_taken_for_interpolation(measure):
+    rms = np.where(np.arange(400) % 8 < 4, 1, 3)
+    field = gaussian_maps(np.ones((400, 400))) * np.outer(rms, rms)
+    assert not any("interpolated" in note for note in measure(field, ["pointwise"])[0].notes)
+
+
+def test_overlapping_cutouts_count_once(measure):
+    field = survey_map(hole=0)
+    corners = np.mgrid[0:352:16, 0:352:16].reshape(2, -1).T
+    cells = measure(np.array([field[y : y + 48, x : x + 48] for y, x in corners]))
+    assert_nothing_found(cells)
+    assert any(f"Left out {22**2 - 8**2} repeated" in note for note in cells[0].notes)
 
 
 def test_edges_and_holes_give_the_network_nothing(measure):

@@ -32,6 +32,8 @@ BEAMS = {
     "under a comment": lambda: text("b.txt", "# FWHM = 20 arcsec\n# l b_l", ELL, B_ELL, mark=" "),
     "no header": lambda: text("b.dat[ell]", "", ELL, 3 * B_ELL, mark="\t"),
     "with errors": lambda: text("b.csv", "ℓ,b,b_err", ELL, B_ELL, B_ELL / 99),
+    "axis last": lambda: text("b.csv", "b_l,l", B_ELL, ELL),
+    "radius last": lambda: text("b.txt", "response radius (arcsec)", PROFILE, RADII, mark=" "),
     "one column": lambda: np.save("b.npy", EVERY_ELL) or "b.npy[ell]",
     "healpy": lambda: Table({"TEMPERATURE": EVERY_ELL}).write("b.fits") or "b.fits[ell]",
     "arcsec": lambda: text("b.csv", "radius (arcsec),response", RADII, PROFILE),

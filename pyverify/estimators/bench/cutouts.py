@@ -13,7 +13,8 @@ from pyverify.core.threads import thread_map
 from pyverify.core.types import Booleans, Floats, Integers
 from pyverify.estimators.bench.fingerprints import Fingerprints
 from pyverify.information.preparation import cleaning
-from pyverify.information.preparation.selection import Origin, blank_padding, likeness
+from pyverify.information.preparation.repeats import Likeness, Seen
+from pyverify.information.preparation.selection import Origin, blank_padding
 from pyverify.noise.maps import MapSet
 
 _PANEL = 2048
@@ -79,26 +80,28 @@ def find_cutouts(
     panels = itertools.product(indices, _pieces(rows, shape[0]), _pieces(columns, shape[1]))
     tally: Counter[str] = Counter()
 
-    def search(panel: tuple[int, range, range]) -> tuple[list[tuple[Origin, bytes]], Counter[str]]:
+    def search(
+        panel: tuple[int, range, range],
+    ) -> tuple[list[tuple[Origin, Likeness]], Counter[str]]:
         index, ys, xs = panel
         field, left_out = _usable_panel(maps, index, ys, xs, trained)
         return [
             (
                 (index, ys.start + y, xs.start + x),
-                likeness(field[y : y + shape[0], x : x + shape[1]]),
+                Likeness.of(field[y : y + shape[0], x : x + shape[1]]),
             )
             for y, x in _pack(np.isfinite(field), shape)
         ], left_out
 
     def origins() -> Iterator[Origin]:
-        seen = set()
+        seen = Seen()
         for candidates, left_out in thread_map(search, panels):
             tally.update(left_out)
-            for origin, digest in candidates:
-                tally["repeats"] += digest in seen
-                if digest not in seen:
-                    seen.add(digest)
+            for origin, likeness in candidates:
+                if seen.admit(likeness):
                     yield origin
+                else:
+                    tally["repeats"] += 1
 
     found = np.array(list(itertools.islice(origins(), count)), int).reshape(-1, 3)
     texts = {
@@ -106,7 +109,7 @@ def find_cutouts(
         "sources": (
             f"Left out {{}} detected objects above {cleaning.DETECTION_SIGMAS} robust sigma."
         ),
-        "repeats": "Left out {} repeated maps.",
+        "repeats": "Left out {} repeated or overlapping maps.",
     }
     return Cutouts(
         maps, shape, found, [text.format(tally[key]) for key, text in texts.items() if tally[key]]

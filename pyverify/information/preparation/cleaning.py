@@ -17,11 +17,17 @@ _SAMPLE = 2**18
 
 @dataclass(frozen=True)
 class Processing:
-    """Offsets that were subtracted from each map, and so from any source in it."""
+    """What was done to each map, and so to any source in it.
+
+    Attributes:
+        means, rows, columns: Whether those offsets were subtracted.
+        scales: Whether it was divided by its own scatter or range.
+    """
 
     means: bool
     rows: bool
     columns: bool
+    scales: bool
 
 
 def sample_values(fields: Floats) -> Floats:
@@ -50,7 +56,7 @@ def dither(fields: Floats, rms: float, seed: int) -> None:
 
 
 def find_processing(fields: Floats, step: float) -> Processing:
-    """Recognise a subtracted mean or median, to within the rounding `step`."""
+    """Recognise a subtracted mean or median, or a rescaling, to within the rounding `step`."""
 
     def level(lines: Floats) -> bool:
         """Whether the rows of `lines` have one mean, or one median, far beyond chance."""
@@ -64,8 +70,16 @@ def find_processing(fields: Floats, step: float) -> Processing:
         return bool(10 * step < scatter and offsets <= 0.01 * scatter + step)
 
     some, (ny, nx) = fields[: max(1, _SAMPLE // fields[0].size)], fields.shape[1:]
+    stack = len(fields) >= 8 and ny * nx <= _SAMPLE
+    first = fields[:16].reshape(-1, ny * nx)
+
+    def one_size(sizes: Floats) -> bool:
+        return bool(np.ptp(sizes) < 1e-5 * sizes.mean() and step < 1e-4 * sizes.mean())
+
     return Processing(
-        means=len(fields) >= 8 and ny * nx <= _SAMPLE and level(fields[:16].reshape(-1, ny * nx)),
+        means=stack and level(first),
+        scales=stack
+        and (one_size(np.nanstd(first, 1)) or one_size(np.nanmax(first, 1) - np.nanmin(first, 1))),
         rows=level(some.reshape(-1, nx)),
         columns=level(some.transpose(0, 2, 1).reshape(-1, ny)),
     )
@@ -90,6 +104,8 @@ def remove_mean(fields: Floats) -> bool:
 def mask_sources(field: Floats, fwhm: float) -> int:
     """Blank and count the objects over `DETECTION_SIGMAS` in the beam-smoothed map."""
     known = np.isfinite(field)
+    if not known.any():
+        return 0
     centred = np.where(known, field - np.median(sample_values(field)), 0)
     smooth = ndimage.gaussian_filter(centred.astype(np.float32), fwhm / FWHM_PER_SIGMA)
     values = sample_values(np.where(known, smooth, np.nan))

@@ -12,8 +12,8 @@ from pyverify.core.grid import Grid, power
 from pyverify.core.seeds import stream
 from pyverify.core.templates import Template
 from pyverify.core.threads import chunks, serial_blas, thread_map
-from pyverify.core.types import Booleans, Complexes, Floats
-from pyverify.information.preparation import cleaning, depth, prewhitening, tiles
+from pyverify.core.types import Booleans, Complexes, Floats, Integers
+from pyverify.information.preparation import cleaning, depth, prewhitening, resampling, tiles
 from pyverify.information.preparation.apodisation import mask_apodised
 from pyverify.information.preparation.selection import Selection, select
 from pyverify.information.preparation.spectrum import emptied_modes, smooth_spectrum
@@ -40,6 +40,8 @@ def prepare(
     step = cleaning.quantum(fields)
     processing = cleaning.find_processing(fields, step)
     _remove_signal(chosen, maps, keep_sources=keep_sources)
+    if len(lattice := resampling.first_lattice(fields)):
+        resampling.check_repeats_are_even(fields[0])
 
     scale = float(np.std(cleaning.sample_values(fields)))
     fields /= scale
@@ -60,7 +62,7 @@ def prepare(
             halves = _periodograms(grid, len(fields), lambda rows: (fields[rows], len(rows)))
         else:
             width = max(template.width(beam) for template in templates)
-            pieces, taps = _tile(chosen, beam, width, pixels, seed)
+            pieces, taps = _tile(chosen, beam, width, lattice, pixels, seed)
             grid = Grid((pieces.block.shape[0], pieces.block.shape[1]))
             values, gain = (
                 pieces.values,
@@ -75,6 +77,12 @@ def prepare(
             f"Dropped {grid.total(~kept):.0f} of {grid.size} modes, from the noise and the source, "
             "because an offset or a filter had emptied them."
         )
+    if len(lattice):
+        kept &= resampling.original_modes(lattice, grid)
+        notes.append(
+            f"The maps were interpolated from a grid about {1 / np.hypot(*lattice.T).min():.2g} "
+            "times coarser. Kept only the modes that it had."
+        )
     spectrum = smooth_spectrum(halves, len(values), grid, kept)
     kept &= _resolved_modes(spectrum / gain, kept, dither, power(beam.transfer(grid)), notes)
 
@@ -83,6 +91,12 @@ def prepare(
     for rows in chunks(range(len(values)), _CHUNK):
         modes[rows] = grid.forward(values[rows]) * whitening
     origins = chosen.origins if pieces is None else _absolute(chosen, pieces)
+    if processing.scales:
+        _level_maps(modes, origins[:, 0], pieces)
+        notes.append(
+            "Each map was divided by its own scatter or range, which makes even Gaussian noise "
+            "differ in level. The levels were made equal again, so a real difference is lost too."
+        )
     by_map = len(np.unique(origins[:, 0])) >= MIN_GROUPS
     return StoredSample(
         grid=grid,
@@ -94,7 +108,7 @@ def prepare(
         groups=origins[:, 0] if by_map else np.arange(len(modes)),
         fade=None if pieces is None else pieces.fade,
         block=None if pieces is None else pieces.block,
-        weights=_weights(maps, grid, modes, pieces, origins),
+        weights=_weights(maps, grid, float(grid.total(kept)) / grid.size, modes, pieces, origins),
     )
 
 
@@ -102,40 +116,46 @@ def _remove_signal(chosen: Selection, maps: MapSet, *, keep_sources: bool) -> No
     fields, notes, beam = chosen.fields, chosen.notes, maps.beam or NO_BEAM
     if cleaning.remove_mean(fields):
         notes.append("The maps share a pattern. It is not noise, so their mean map was subtracted.")
+    if mask_apodised(chosen, maps.shape):
+        notes.append("The maps fade out towards their edge, so that apodised rim was left out.")
     if len(maps) == 1 and not keep_sources:
         found = sum(thread_map(lambda field: cleaning.mask_sources(field, beam.fwhm), fields))
         notes.append(
             f"Masked {found} detected source{'s' * (found != 1)} above "
             f"{cleaning.DETECTION_SIGMAS} robust sigma."
         )
-    if mask_apodised(chosen, maps.shape):
-        notes.append("The maps fade out towards their edge, so that apodised rim was left out.")
     if not any(np.isfinite(field).any() for field in fields):
         raise InputError("no valid area is left once sources and the faded rim are masked")
     fields -= np.mean(cleaning.sample_values(fields))
 
 
 def _tile(
-    chosen: Selection, beam: Beam, width: float, pixels: int, seed: int
+    chosen: Selection, beam: Beam, width: float, lattice: Floats, pixels: int, seed: int
 ) -> tuple[Tiles, Floats]:
     fields, rng = chosen.fields, stream(seed, "tiles")
     side = min(fields.shape[1:])
     radius = min(side // 8, int(np.clip(1.5 * beam.fwhm + 2, 6, 12)))
     margin = min(6, side // 8)
-    taps = prewhitening.fit_taps(fields, radius, rng)
-    for field, filtered in zip(
-        fields, thread_map(partial(prewhitening.apply_taps, taps=taps), fields), strict=True
-    ):
-        field[:] = filtered
-    pieces = tiles.cut(fields, width, margin, pixels, rng)
-    if len(pieces.values) < MIN_GROUPS:
-        raise InputError(
-            f"too little data: an error needs {MIN_GROUPS} independent maps or blocks, and there "
-            f"are {len(pieces.values)}. Give more maps, a larger map or a smaller template."
-        )
     chosen.notes.append(
         f"Scored only positions at least {radius + margin} px from edges and holes."
     )
+    try:
+        wanted = partial(resampling.original_modes, lattice) if len(lattice) else None
+        taps = prewhitening.fit_taps(fields, radius, rng, wanted)
+        apply = partial(prewhitening.apply_taps, taps=taps)
+        for field, filtered in zip(fields, thread_map(apply, fields), strict=True):
+            field[:] = filtered
+        pieces = tiles.cut(fields, width, margin, pixels, rng)
+        if len(pieces.values) < MIN_GROUPS:
+            raise InputError(
+                f"too little data: an error needs {MIN_GROUPS} independent maps or blocks, and "
+                f"there are {len(pieces.values)}"
+            )
+    except InputError as error:
+        raise InputError(
+            f"{error}. {' '.join(chosen.notes)} Give more maps, larger ones, or ones with fewer "
+            "scattered holes, or a smaller template."
+        ) from error
     return pieces, taps
 
 
@@ -195,12 +215,26 @@ def _resolved_modes(
     return np.asarray(resolved)
 
 
+def _level_maps(modes: Complexes, owners: Integers, pieces: Tiles | None) -> None:
+    """Give the whitened tiles of each map one level, and keep its mean."""
+    powers = np.array([power(tile).sum() for tile in modes])
+    areas = np.ones(len(modes)) if pieces is None else np.count_nonzero(pieces.values, axis=(1, 2))
+    _, owners = np.unique(owners, return_inverse=True)
+    levels = np.bincount(owners, powers) / np.bincount(owners, areas)
+    modes *= np.sqrt(levels.mean() / levels)[owners, None, None]
+
+
 def _absolute(chosen: Selection, pieces: Tiles) -> np.ndarray:
     return np.asarray(chosen.origins[pieces.origins[:, 0]] + pieces.origins * [0, 1, 1])
 
 
 def _weights(
-    maps: MapSet, grid: Grid, modes: Complexes, pieces: Tiles | None, origins: np.ndarray
+    maps: MapSet,
+    grid: Grid,
+    share: float,
+    modes: Complexes,
+    pieces: Tiles | None,
+    origins: np.ndarray,
 ) -> Floats | None:
     shape = (len(modes), *grid.shape)
     known = np.broadcast_to(np.float32(1), shape) if pieces is None else pieces.fade
@@ -209,10 +243,10 @@ def _weights(
     for rows in chunks(range(len(modes)), _CHUNK):
         whitened[rows] = grid.inverse(modes[rows])
     with serial_blas():
-        variance = depth.local_variance(whitened, known, places)
+        variance = depth.local_variance(whitened, known, places, share)
     given = None
     if maps.depth is not None:
         given, unit = whitened, np.max(maps.depth, where=np.isfinite(maps.depth), initial=0)
         for tile, origin in zip(given, origins, strict=True):
             tile[:] = tiles.extract(maps.depth, origin[1:], grid.shape) / unit
-    return depth.weight_maps(variance, known, given)
+    return depth.weight_maps(variance, known, given, share)

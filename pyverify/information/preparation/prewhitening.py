@@ -5,6 +5,8 @@ avoid the rings, and claims an advantage on Gaussian noise. A filter of radius r
 that is more than r from a gap exactly stationary. It is fitted by Whittle's (1954) likelihood.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import fft, linalg, ndimage
 
@@ -16,8 +18,17 @@ _PATCHES = 2**16
 _FIT_GRID = Grid((64, 64))
 
 
-def fit_taps(fields: Floats, radius: int, rng: np.random.Generator) -> Floats:
-    """The symmetric taps h that minimise ½ E[(h ⋆ d)²] − ⟨log h̃⟩_k, a convex problem."""
+def fit_taps(
+    fields: Floats,
+    radius: int,
+    rng: np.random.Generator,
+    wanted: Callable[[Grid], Booleans] | None = None,
+) -> Floats:
+    """The symmetric taps h that minimise ½ E[(h ⋆ d)²] − ⟨log h̃⟩_k, a convex problem.
+
+    Where only some modes are `wanted`, no other is raised more than they are. It would leak into
+    them from every edge.
+    """
     y, x = np.mgrid[-radius : radius + 1, -radius : radius + 1]
     half = (np.hypot(y, x) <= radius + 0.5) & ((y > 0) | ((y == 0) & (x >= 0)))
     dy, dx = y[half], x[half]
@@ -34,7 +45,11 @@ def fit_taps(fields: Floats, radius: int, rng: np.random.Generator) -> Floats:
     pairs = flat[centres + steps] + flat[centres - steps]
     phase = np.outer(_FIT_GRID.ky, dy) + np.outer(_FIT_GRID.kx, dx)
     weights = _FIT_GRID.multiplicity.ravel() / _FIT_GRID.size
-    solution = _minimise(pairs.T @ pairs / len(pairs), 2 * np.cos(2 * np.pi * phase), weights)
+    gram, basis = pairs.T @ pairs / len(pairs), 2 * np.cos(2 * np.pi * phase)
+    solution = _minimise(gram, basis, weights)
+    if wanted is not None:
+        floor = (basis @ solution)[wanted(_FIT_GRID).ravel()].max() ** -2
+        solution = _minimise(gram + floor * (basis.T * weights) @ basis, basis, weights)
 
     taps = np.zeros(y.shape)
     taps[half] = solution

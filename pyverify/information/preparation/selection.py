@@ -1,6 +1,5 @@
 """Which of a user's pixels get read. The effort fixes how many, whatever the size of the file."""
 
-import hashlib
 import itertools
 from dataclasses import dataclass
 
@@ -12,6 +11,7 @@ from pyverify.core.progress import track
 from pyverify.core.seeds import stream
 from pyverify.core.threads import thread_map
 from pyverify.core.types import Floats, Integers
+from pyverify.information.preparation.repeats import Likeness, Seen
 from pyverify.noise.maps import MapSet
 
 Origin = tuple[int, int, int]
@@ -51,20 +51,20 @@ def select(maps: MapSet, pixels: int, seed: int) -> Selection:
         index, (y, x) = choice // len(places), places[choice % len(places)]
         return (index, y, x), maps.read(index, slice(y, y + shape[0]), slice(x, x + shape[1]))
 
-    def screen(piece: tuple[Origin, Floats]) -> tuple[Origin, Floats, bytes | Origin]:
+    def screen(piece: tuple[Origin, Floats]) -> tuple[Origin, Floats, Likeness | None]:
         origin, field = piece
         blank_padding(field)
-        return origin, field, likeness(field) if len(maps) > 1 else origin
+        return origin, field, Likeness.of(field) if len(maps) > 1 else None
 
     origins: list[Origin] = []
-    fields, seen, repeats = np.empty((room, *shape)), set(), 0
+    fields, seen, repeats = np.empty((room, *shape)), Seen(), 0
     screened = thread_map(screen, map(read, map(int, order)))
-    for origin, field, digest in track(screened, "Reading maps", room):
+    for origin, field, likeness in track(screened, "Reading maps", room):
         if np.isnan(field).all():
             continue
-        repeats += digest in seen
-        if digest not in seen:
-            seen.add(digest)
+        if likeness and not seen.admit(likeness):
+            repeats += 1
+        else:
             fields[len(origins)] = field
             origins.append(origin)
         if len(origins) == room:
@@ -74,22 +74,14 @@ def select(maps: MapSet, pixels: int, seed: int) -> Selection:
 
     notes = []
     if repeats:
-        notes.append(f"Left out {repeats} repeated maps.")
-    if room < len(order):
+        notes.append(f"Left out {repeats} repeated or overlapping maps.")
+    if len(origins) == room < len(order):
         share = len(origins) / len(order)
         notes.append(f"Used a random {share:.0%} of the data; a higher effort uses more.")
     chosen = Selection(fields[: len(origins)], np.array(origins), notes)
     for rows in (chosen.fields, chosen.origins):
         stream(seed, "order").shuffle(rows)
     return chosen
-
-
-def likeness(field: Floats) -> bytes:
-    """A digest that a map shares with its flipped, turned, wrapped and negated copies."""
-    steps = np.abs([field - np.roll(field, 1, axis) for axis in (0, 1)]).ravel()
-    steps = (steps / (np.fmax.reduce(steps) or 1)).astype(np.float32)
-    steps.sort()
-    return hashlib.sha256(steps[: np.isfinite(steps).sum()].data).digest()
 
 
 def _blank_marker(field: Floats) -> None:

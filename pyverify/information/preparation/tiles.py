@@ -55,11 +55,11 @@ def cut(fields: Floats, width: float, margin: int, pixels: int, rng: np.random.G
     values, fade = np.empty((2, room, *block.shape), np.float32)
     kept: list[Integers] = []
     pattern = np.ones(block.shape, bool)
-    whole = soft = _fade(pattern, margin)
+    whole = soft = fade_in(pattern, margin)
     for origin in rng.permutation(origins):
         tile = extract(fields[origin[0]], origin[1:], block.shape)
         if not np.array_equal(known := np.isfinite(tile), pattern):
-            pattern, soft = known, whole if known.all() else _fade(known, margin)
+            pattern, soft = known, whole if known.all() else fade_in(known, margin)
         if (soft[block] == 1).sum() >= max(16, 0.1 * (whole[block] == 1).sum()):
             values[len(kept)], fade[len(kept)] = np.where(known, tile, 0), soft
             kept.append(origin)
@@ -86,6 +86,7 @@ def _starts(covered: Booleans, side: int, context: int) -> range:
     return range(where[0] - overhang // 2, where[-1] + 1, side)
 
 
-def _fade(known: Booleans, margin: int) -> Floats:
+def fade_in(known: Booleans, margin: int) -> Floats:
+    """0 in gaps, rising smoothly to 1 a margin away from them and from the edges."""
     inset = ndimage.distance_transform_edt(np.pad(known, 1))[1:-1, 1:-1]
     return np.where(inset >= margin, 1, np.sin(np.pi / 2 * inset / margin) ** 2)

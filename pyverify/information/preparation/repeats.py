@@ -1,0 +1,71 @@
+"""Maps that are copies of others, or overlap them, would shrink errors and leak between splits."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from pyverify.core.types import Floats, Integers
+
+_PATCH = 6
+_LANDMARKS = 8
+_MULTIPLIERS = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xC2B2AE3D27D4EB4F)
+_SIEVE_BITS = 24
+
+
+@dataclass(frozen=True, eq=False)
+class Likeness:
+    """What a map is recognised by.
+
+    Attributes:
+        digest: Its flipped, turned, wrapped and negated copies share this.
+        patches: A hash of the values in the small patch at each pixel, or 0 at a gap.
+    """
+
+    digest: bytes
+    patches: Integers
+
+    @classmethod
+    def of(cls, field: Floats) -> Self:
+        """For a map with NaN in its gaps."""
+        steps = np.abs([field - np.roll(field, 1, axis) for axis in (0, 1)]).ravel()
+        steps = (steps / (np.fmax.reduce(steps) or 1)).astype(np.float32)
+        steps.sort()
+        digest = hashlib.sha256(steps[: np.isfinite(steps).sum()].data).digest()
+
+        # The exponent and leading digits go to the low bits, from where they reach all others.
+        patches, gaps = np.ascontiguousarray(field).view(np.uint64).byteswap(), np.isnan(field)
+        for multiplier in _MULTIPLIERS:
+            rows = len(patches) - _PATCH + 1
+            total, broken = np.zeros_like(patches[:rows]), np.zeros_like(gaps[:rows])
+            for shift in range(_PATCH):
+                total += patches[shift : shift + rows]
+                total *= multiplier
+                broken |= gaps[shift : shift + rows]
+            patches, gaps = total.T, broken.T
+        return cls(digest, patches * ~gaps)
+
+
+class Seen:
+    """The maps so far. Each leaves a few of its patches as landmarks."""
+
+    def __init__(self) -> None:
+        self._digests: set[bytes] = set()
+        self._landmarks: set[int] = set()
+        self._sieve = np.zeros(2**_SIEVE_BITS, bool)
+
+    def admit(self, likeness: Likeness) -> bool:
+        """Add the map, unless it repeats or overlaps one that was added before."""
+        patches, shift = likeness.patches, np.uint64(64 - _SIEVE_BITS)
+        suspects = patches[self._sieve[patches >> shift]]
+        if likeness.digest in self._digests or not self._landmarks.isdisjoint(suspects.tolist()):
+            return False
+        lattice = patches[
+            np.ix_(*(np.linspace(0, n - 1, _LANDMARKS, dtype=int) for n in patches.shape))
+        ]
+        landmarks = lattice[lattice != 0]
+        self._digests.add(likeness.digest)
+        self._landmarks.update(landmarks.tolist())
+        self._sieve[landmarks >> shift] = True
+        return True
