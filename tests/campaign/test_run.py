@@ -37,7 +37,7 @@ def test_a_rerun_computes_only_what_changed(small, finished):
 
 
 def test_results_of_other_code_are_redone(small, finished, monkeypatch):
-    monkeypatch.setattr(run, "code_digest", lambda: "newer")
+    monkeypatch.setattr(run, "code_digest", lambda **_: "newer")
     assert len(run_campaign(small, finished, jobs=1).computed) == 5
 
 

@@ -79,6 +79,18 @@ def test_a_saved_map_gives_the_clean_result(name, clean, result, tmp_path):
     assert result(name) == pytest.approx(clean, rel=1e-4)
 
 
+@pytest.mark.parametrize("dithered", [-1, 1, 2])
+def test_lossy_tile_compression_changes_little(dithered, ceiling_of):
+    field = np.random.default_rng(0).normal(size=(300, 300)).astype(np.float32)
+    fits.CompImageHDU(field, fits.Header(SKY), quantize_method=dithered, dither_seed=1).writeto(
+        "m.fits"
+    )
+    saved, plain = ceiling_of("m.fits"), ceiling_of(field, beam="3px")
+    for ours, theirs in zip(saved.cells, plain.cells, strict=True):
+        assert ours.sigma_mf == pytest.approx(theirs.sigma_mf, rel=0.005)
+        assert (ours.verdict, ours.notes) == ("nothing found", theirs.notes)
+
+
 @pytest.mark.parametrize(("unit", "offset"), [(1e-21, 0), (1e12, 0), (1, 1e9), (1e-21, 1e-12)])
 def test_units_and_an_offset_change_only_the_scale(unit, offset, clean, result):
     sigma, lower = result(MAP.astype(float) * unit + offset, beam="3px")

@@ -51,7 +51,7 @@ def check_repeats_are_even(field: Floats) -> None:
     """Refuse a map whose columns are each copied once or twice, say. No set of modes is safe."""
     steps = np.abs(np.diff(field))
     moves = np.flatnonzero(np.fmax.reduce(steps) > 0)
-    runs = np.diff(moves)[np.isfinite(steps).any(axis=0)[moves[:-1] + 1]]
+    runs = np.diff(moves)[np.isfinite(steps[:, moves[:-1] + 1]).any(axis=0)]
     if len(runs) >= 8 and np.mean(runs != np.median(runs)) > 0.04:
         raise InputError(
             "the map was enlarged by repeating its pixels unevenly, which would pass for structure "

@@ -91,8 +91,13 @@ def _blank_marker(field: Floats) -> None:
         return
     first = counts.argmax()
     low, high = values[len(values) // 100], values[-1 - len(values) // 100]
-    # Subtracting medians leaves a true zero in each row or column.
-    innocent = sum(field.shape) if low < values[first] < high else 0
+    innocent = 0
+    if low < values[first] < high:
+        # Subtracting medians leaves a true zero in each row or column. Tile compression rounds
+        # each row to its own step, and all those lattices share the value 0.
+        step = np.diff(values[first - 1 : first + 2]).max()
+        near = np.abs(values - values[first]) < 4 * step
+        innocent = sum(field.shape) + counts[near].sum() - counts[first]
     if counts[first] > max(innocent, 10 * np.delete(counts, first).max()):
         field[field == values[first]] = np.nan
 
