@@ -3,6 +3,7 @@
 import re
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from glob import glob
 from os import PathLike, fspath
@@ -14,6 +15,7 @@ import numpy as np
 from pyverify.core.errors import InputError
 from pyverify.io.arrays import array_format, split_selector
 from pyverify.io.maps import MapFile, read_maps
+from pyverify.io.paging import released
 
 Name = str | PathLike[str]
 
@@ -49,7 +51,7 @@ def read_map_files(sources: Sequence[Name]) -> MapFile:
         raise InputError(f"{len(names):,} files are past the limit of {MAX_FILES:,}")
     first = read_maps(names[0])
     if len(names) == 1:
-        return first
+        return replace(first, data=released(first.data))
     title = fspath(sources[0]) if len(sources) == 1 else f"{names[0]} and {len(names) - 1} more"
     return MapFile(title, FileStack(names, first), first.header)
 

@@ -8,6 +8,8 @@ import pytest
 from astropy.io import fits
 
 from pyverify.campaign.plan import load_plan
+from pyverify.io import paging
+from pyverify.io.map_files import read_map_files
 
 MAPS = np.random.default_rng(0).standard_t(5, (40, 24, 27))
 
@@ -60,6 +62,16 @@ SAVED = {
 @pytest.mark.parametrize("form", SAVED)
 def test_every_form_gives_the_same_result(form, ceiling_of):
     assert numbers(ceiling_of(*SAVED[form](), beam="2px")) == numbers(ceiling_of(MAPS, beam="2px"))
+
+
+@pytest.mark.parametrize("name", ["cube.fits", "cube.npy"])
+def test_a_large_file_is_read_the_same_while_its_pages_are_released(name, ceiling_of, monkeypatch):
+    expected = numbers(ceiling_of(MAPS, beam="2px"))
+    monkeypatch.setattr(paging, "_LARGE", 0)
+    np.save("cube.npy", MAPS)
+    cube()
+    assert isinstance(read_map_files([name]).data, paging.Released)
+    assert numbers(ceiling_of(name, beam="2px")) == expected
 
 
 @pytest.mark.parametrize(
