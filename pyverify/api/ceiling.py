@@ -34,8 +34,8 @@ def ceiling(
     """The ceiling η = σ²_MF·I: the most that an unbiased estimator can gain in variance.
 
     Args:
-        noise: A model or its name, a TOML file, a file of maps, an array of them, or a
-            `DenseMixture`.
+        noise: A model or its name, a TOML file, maps (a file, a folder, a pattern, a list of
+            files or an array), or a `DenseMixture`.
         template: One source shape or a list of them. The default is `compact` and `extended`.
         maps_only: For a model, run just the ladder on its maps.
         keep_sources: In a single survey map, count detected sources as noise.

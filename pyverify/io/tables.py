@@ -4,43 +4,21 @@ Cells are parted by commas, semicolons, tabs, bars or spaces. Titles above the t
 empty rows and empty margins are passed over. What could be read in two ways is refused.
 """
 
-import csv
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from pyverify.core.errors import InputError
 from pyverify.core.types import Floats
+from pyverify.io.rows import MISSING, NUMBER, SPREADSHEET_ERROR, Row, read_rows, to_numbers
 
 TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".dat")
-MAX_BYTES = 256 * 2**20
-
-_MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
-_SPELLINGS = str.maketrans({"−": "-", "–": "-", "D": "e", "d": "e"})
-_NUMBER = re.compile(r"[-+−–]?([.,]?\d[\d.,]*([ed][-+−]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
-_SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
-_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
 _LABEL_HEAD = re.compile(
     r"|unnamed: 0|#|no\.?|id|name|label|index|row|sensor|measurement|frame|actuator|mode",
     re.IGNORECASE,
 )
-
-
-@dataclass(frozen=True)
-class _Row:
-    line: int
-    cells: list[str]
-
-    @property
-    def is_comment(self) -> bool:
-        return self.cells[0].startswith("#") and not _SPREADSHEET_ERROR.fullmatch(self.cells[0])
-
-    @property
-    def filled(self) -> int:
-        return len(self.cells) - self.cells.count("")
 
 
 def read_matrix(path: Path) -> Floats:
@@ -54,7 +32,7 @@ def read_curve(path: Path) -> tuple[list[str], Floats]:
 
 
 def _read_matrix(path: Path, *, counting: bool) -> tuple[list[str], Floats]:
-    lines, delimiter = _read_rows(path)
+    lines, delimiter = read_rows(path)
     rows = [row for row in lines if not row.is_comment]
     widest = max((row.filled for row in rows[-20:]), default=0)
     start = next((i for i, row in enumerate(rows) if _is_data(row, widest)), None)
@@ -82,8 +60,8 @@ def _read_matrix(path: Path, *, counting: bool) -> tuple[list[str], Floats]:
     elif first < last and not counting:
         _refuse_row_numbers(path, body, first)
     above = lines[: lines.index(body[0])]
-    numbers = [_Row(row.line, row.cells[first : last + 1]) for row in body]
-    return above[-1].cells if above else [], _numbers(path, numbers, delimiter)
+    numbers = [Row(row.line, row.cells[first : last + 1]) for row in body]
+    return above[-1].cells if above else [], to_numbers(path, numbers, delimiter)
 
 
 def read_columns(path: Path, names: Sequence[str]) -> dict[str, Floats]:
@@ -91,7 +69,7 @@ def read_columns(path: Path, names: Sequence[str]) -> dict[str, Floats]:
 
     Other columns may hold anything.
     """
-    rows, delimiter = _read_rows(path)
+    rows, delimiter = read_rows(path)
     wanted = [_plain_name(name) for name in names]
     headers = [[_plain_name(cell) for cell in row.cells] for row in rows[:100]]
     start = max(range(len(headers)), key=lambda i: len(set(wanted) & set(headers[i])))
@@ -113,57 +91,25 @@ def read_columns(path: Path, names: Sequence[str]) -> dict[str, Floats]:
             raise InputError(
                 f"{path}, line {row.line}: {len(row.cells)} cells under {len(header)} heads"
             )
-        body.append(_Row(row.line, [row.cells[place] for place in places]))
+        body.append(Row(row.line, [row.cells[place] for place in places]))
     if body and _is_text(body[0].cells):
         del body[0]  # A row of units.
     if not body:
         raise InputError(f"{path} has no rows under its header", path)
-    values = _numbers(path, body, delimiter)
+    values = to_numbers(path, body, delimiter)
     for i, k in np.argwhere(~np.isfinite(values))[:1]:
         raise InputError(f"{path}, line {body[i].line}: {names[k]!r} is empty or not finite")
     return dict(zip(names, values.T, strict=True))
-
-
-def _read_rows(path: Path) -> tuple[list[_Row], str]:
-    """The rows that hold anything, and the delimiter."""
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB for text", path)
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
-        if "\0" in text:
-            raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'", path)
-        lines = text.split("\n")
-        delimiter = _delimiter(lines)
-        if delimiter == " ":
-            lines = [" ".join(line.split()) for line in lines]
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=False)
-        rows = [_Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    except (OSError, csv.Error) as error:
-        raise InputError(f"cannot read {path}: {error}", path) from error
-    rows = [row for row in rows if row.filled]
-    if not rows:
-        raise InputError(f"{path} is empty", path)
-    return rows, delimiter
-
-
-def _delimiter(lines: list[str]) -> str:
-    """The first mark that parts most of the last lines of numbers. A comma may be a decimal."""
-    sample = [line.strip(" ") for line in lines[-200:] if re.match(r"(?!\s*#).*?\d", line)][-20:]
-    sample = sample or lines[:1]
-    for mark, pattern in (";", ";"), ("|", r"\|"), ("\t", r"[^,\s]\t+\S|^\t"), (",", ","):
-        if 2 * sum(bool(re.search(pattern, line)) for line in sample) > len(sample):
-            return mark
-    return " "
 
 
 def _plain_name(head: str) -> str:
     return re.sub(r"[(\[].*[)\]]$", "", head).strip("# \u00a0").casefold()
 
 
-def _is_data(row: _Row, widest: int) -> bool:
+def _is_data(row: Row, widest: int) -> bool:
     """Whether a row is numbers, perhaps with a slip that must be reported, and not a title."""
     cells = [cell for cell in row.cells if cell]
-    numbers = sum(bool(_NUMBER.fullmatch(cell)) or cell.lower() in _MISSING for cell in cells)
+    numbers = sum(bool(NUMBER.fullmatch(cell)) or cell.lower() in MISSING for cell in cells)
     if len(cells) >= widest:
         return numbers > 0 or all(re.match(r"[-+−]?\.?\d", cell) for cell in cells)
     return numbers == len(cells) or 2 * numbers >= widest
@@ -172,10 +118,10 @@ def _is_data(row: _Row, widest: int) -> bool:
 def _is_text(cells: Sequence[str]) -> bool:
     """Whether these cells are names, notes or units, with no number among them."""
     numeric = (
-        re.match(r"[-+−(#]?[.,]?\d", c) or _NUMBER.fullmatch(c) or _SPREADSHEET_ERROR.fullmatch(c)
+        re.match(r"[-+−(#]?[.,]?\d", c) or NUMBER.fullmatch(c) or SPREADSHEET_ERROR.fullmatch(c)
         for c in cells
     )
-    return not any(numeric) and not all(cell.lower() in _MISSING for cell in cells)
+    return not any(numeric) and not all(cell.lower() in MISSING for cell in cells)
 
 
 def _counts_up(cells: Sequence[str]) -> bool:
@@ -187,7 +133,7 @@ def _has_fraction(cells: Sequence[str]) -> bool:
     return any("." in cell or "," in cell for cell in cells)
 
 
-def _numbers_the_columns(path: Path, rows: list[_Row]) -> bool:
+def _numbers_the_columns(path: Path, rows: list[Row]) -> bool:
     """Whether the first row is a header of column numbers, as pandas writes."""
     cells = rows[0].cells
     if len(rows) < 2 or len(cells) < 2:
@@ -205,14 +151,14 @@ def _numbers_the_columns(path: Path, rows: list[_Row]) -> bool:
     )
 
 
-def _labels_the_rows(body: list[_Row], column: int, head: str | None) -> bool:
+def _labels_the_rows(body: list[Row], column: int, head: str | None) -> bool:
     """Whether this column names the rows."""
     cells = [row.cells[column] for row in body]
     headed = head is not None and _LABEL_HEAD.fullmatch(head) is not None
     return _is_text(cells) or (headed and all(map(str.isdigit, cells)))
 
 
-def _refuse_row_numbers(path: Path, body: list[_Row], column: int) -> None:
+def _refuse_row_numbers(path: Path, body: list[Row], column: int) -> None:
     cells = [row.cells[column] for row in body]
     fractions = all(_has_fraction(row.cells) for row in body)
     if len(cells) > 3 and _counts_up(cells) and fractions:
@@ -220,34 +166,3 @@ def _refuse_row_numbers(path: Path, body: list[_Row], column: int) -> None:
             f"{path}: the first column, {', '.join(cells[:3])}, …, may number the rows or be data. "
             f"Head it 'index' if it numbers them, or write {cells[0]}.0 if it is data"
         )
-
-
-def _numbers(path: Path, rows: list[_Row], delimiter: str) -> Floats:
-    try:
-        return np.array([row.cells for row in rows], dtype=float)
-    except ValueError:
-        _check_commas(path, rows, delimiter)
-        return np.array([[_number(path, row.line, cell) for cell in row.cells] for row in rows])
-
-
-def _check_commas(path: Path, rows: list[_Row], delimiter: str) -> None:
-    """Refuse commas inside numbers unless they are plainly decimal commas."""
-    commas = [(row.line, cell) for row in rows for cell in row.cells if "," in cell]
-    if not commas:
-        return
-    points = any("." in cell for row in rows for cell in row.cells)
-    if points or (delimiter != ";" and all(_THOUSANDS.fullmatch(cell) for _, cell in commas)):
-        line, cell = commas[0]
-        raise InputError(
-            f"{path}, line {line}: the comma in {cell!r} may mark decimals or thousands. "
-            "Use one decimal mark throughout, and no thousands separator"
-        )
-
-
-def _number(path: Path, line: int, cell: str) -> float:
-    if cell.lower() in _MISSING:
-        return np.nan
-    try:
-        return float(cell.translate(_SPELLINGS).replace(",", "."))
-    except ValueError:
-        raise InputError(f"{path}, line {line}: {cell[:40]!r} is not a number", cell) from None

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from pyverify import InputError
-from pyverify.io import tables
 from pyverify.io.tables import read_columns, read_matrix
 
 MATRIX = [[1.5, -2, 0.003, 4], [0.25, 5, 6, 7.5]]
@@ -88,7 +87,7 @@ def test_files_that_cannot_be_read(saved, tmp_path, monkeypatch):
         read_matrix(saved("1,2\n", "utf-16"))
     with pytest.raises(InputError, match="cannot read"):
         read_matrix(tmp_path / "absent.csv")
-    monkeypatch.setattr(tables, "MAX_BYTES", 3)
+    monkeypatch.setattr("pyverify.io.rows.MAX_BYTES", 3)
     with pytest.raises(InputError, match="over the limit"):
         read_matrix(saved("1,2\n"))
 

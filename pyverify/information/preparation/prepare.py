@@ -5,19 +5,24 @@ from functools import partial
 
 import numpy as np
 
-from pyverify.core.beams import BAND_EDGE, NO_BEAM, Beam
+from pyverify.core.beams import NO_BEAM, Beam
 from pyverify.core.effort import Effort
 from pyverify.core.errors import InputError
 from pyverify.core.grid import Grid, power
 from pyverify.core.seeds import stream
 from pyverify.core.templates import Template
 from pyverify.core.threads import chunks, serial_blas, thread_map
-from pyverify.core.types import Booleans, Complexes, Floats, Integers
+from pyverify.core.types import Complexes, Floats, Integers
 from pyverify.information.preparation import cleaning, depth, prewhitening, resampling, tiles
 from pyverify.information.preparation.apodisation import mask_apodised
 from pyverify.information.preparation.selection import Selection, select
-from pyverify.information.preparation.spectrum import emptied_modes, smooth_spectrum
+from pyverify.information.preparation.spectrum import half_periodograms, smooth_spectrum
 from pyverify.information.preparation.tiles import MAX_WHOLE_PIXELS, MIN_GROUPS, Tiles
+from pyverify.information.preparation.usable_modes import (
+    emptied_modes,
+    resolved_modes,
+    subtracted_modes,
+)
 from pyverify.information.samples import StoredSample
 from pyverify.noise.maps import MapSet
 
@@ -59,7 +64,7 @@ def prepare(
         if periodic:
             pieces, grid = None, Grid(maps.shape)
             values, gain = fields, np.ones(grid.mode_shape)
-            halves = _periodograms(grid, len(fields), lambda rows: (fields[rows], len(rows)))
+            halves = half_periodograms(grid, len(fields), lambda rows: (fields[rows], len(rows)))
         else:
             width = max(template.width(beam) for template in templates)
             pieces, taps = _tile(chosen, beam, width, lattice, pixels, seed)
@@ -68,10 +73,10 @@ def prepare(
                 pieces.values,
                 np.maximum(prewhitening.taps_transfer(taps, grid) ** 2, 1e-12),
             )
-            halves = _periodograms(grid, len(values), _tapered(pieces))
+            halves = half_periodograms(grid, len(values), _tapered(pieces))
 
     kept = ~emptied_modes(halves.mean(axis=0) / gain, grid)
-    kept &= ~_subtracted_modes(processing, grid, periodic=periodic)
+    kept &= ~subtracted_modes(processing, grid, periodic=periodic)
     if not kept.all():
         notes.append(
             f"Dropped {grid.total(~kept):.0f} of {grid.size} modes, from the noise and the source, "
@@ -84,7 +89,7 @@ def prepare(
             "times coarser. Kept only the modes that it had."
         )
     spectrum = smooth_spectrum(halves, len(values), grid, kept)
-    kept &= _resolved_modes(spectrum / gain, kept, dither, power(beam.transfer(grid)), notes)
+    kept &= resolved_modes(spectrum / gain, kept, dither, power(beam.transfer(grid)), notes)
 
     whitening = np.where(kept, spectrum**-0.5, 0)
     modes = np.empty((len(values), *grid.mode_shape), np.complex64)
@@ -167,52 +172,6 @@ def _tapered(pieces: Tiles) -> Callable[[range], tuple[Floats, float]]:
         return pieces.values[rows] * taper, float(np.square(taper).mean(axis=(1, 2)).sum())
 
     return read
-
-
-def _periodograms(grid: Grid, count: int, read: Callable[[range], tuple[Floats, float]]) -> Floats:
-    """The mean periodogram of the even maps and of the odd ones. `read` gives maps and a weight."""
-
-    def summed(rows: range) -> tuple[Floats, float]:
-        values, weight = read(rows)
-        return power(grid.forward(values)).sum(axis=0), weight
-
-    halves = []
-    for first in (0, 1):
-        sums, weights = zip(
-            *thread_map(summed, chunks(range(first, count, 2), _CHUNK)), strict=True
-        )
-        halves.append(np.sum(sums, axis=0) / sum(weights))
-    return np.array(halves)
-
-
-def _subtracted_modes(processing: cleaning.Processing, grid: Grid, *, periodic: bool) -> Booleans:
-    # A tile blurs each mode over its neighbours.
-    blur_y, blur_x = (0 if periodic else 1.5 / n for n in grid.shape)
-    rows, columns = grid.kx <= blur_x, np.abs(grid.ky) <= blur_y
-    return np.asarray(
-        (rows & processing.rows)
-        | (columns & processing.columns)
-        | ((grid.k == 0) & processing.means)
-    )
-
-
-def _resolved_modes(
-    spectrum: Floats, kept: Booleans, dither: float, beam_power: Floats, notes: list[str]
-) -> Booleans:
-    """The modes above rounding error, and inside the band that noise without a floor is given."""
-    resolved = spectrum > 1.5 * dither**2
-    if not (kept & resolved).any():
-        raise InputError("the maps hold nothing but rounding error: their values are too coarse")
-    usable = kept & resolved & (beam_power > BAND_EDGE)
-    density = np.where(usable, beam_power / spectrum, 0)
-    outermost = usable & (beam_power < 10 * beam_power[usable].min())
-    if beam_power[usable].min() < 1e-4 and np.median(density[outermost]) > 0.01 * density.max():
-        notes.append(
-            "The noise shows no white floor, so σ_MF depends on where the band is cut. "
-            f"Kept the modes with B² > {beam_power[usable].min():.0e}."
-        )
-        return np.asarray(usable)
-    return np.asarray(resolved)
 
 
 def _level_maps(modes: Complexes, owners: Integers, pieces: Tiles | None) -> None:

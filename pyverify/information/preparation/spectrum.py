@@ -1,18 +1,38 @@
-"""A smooth spectrum from periodograms, and the modes that processing has emptied."""
+"""A smooth spectrum from the periodograms of a user's maps."""
 
 import itertools
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy import ndimage, special
 
-from pyverify.core.grid import Grid
+from pyverify.core.grid import Grid, power
+from pyverify.core.threads import chunks, thread_map
 from pyverify.core.types import Booleans, Floats, Integers
 
 _RING_SAMPLES = 300
 _WIDTHS = (0, 1, 2, 4, 8, 32)
 _OUTLIER = 1e-5
-_EMPTIED = 0.1
+_CHUNK = 32
+
+
+def half_periodograms(
+    grid: Grid, count: int, read: Callable[[range], tuple[Floats, float]]
+) -> Floats:
+    """The mean periodogram of the even maps and of the odd ones. `read` gives maps and a weight."""
+
+    def summed(rows: range) -> tuple[Floats, float]:
+        values, weight = read(rows)
+        return power(grid.forward(values)).sum(axis=0), weight
+
+    halves = []
+    for first in (0, 1):
+        sums, weights = zip(
+            *thread_map(summed, chunks(range(first, count, 2), _CHUNK)), strict=True
+        )
+        halves.append(np.sum(sums, axis=0) / sum(weights))
+    return np.array(halves)
 
 
 def smooth_spectrum(halves: Floats, count: int, grid: Grid, alive: Booleans) -> Floats:
@@ -39,26 +59,6 @@ def smooth_spectrum(halves: Floats, count: int, grid: Grid, alive: Booleans) -> 
     shape = count * grid.multiplicity / 2
     below = special.gammainc(shape, shape * mean / smooth)
     return np.where(alive & (np.minimum(below, 1 - below) < _OUTLIER), mean, smooth)
-
-
-def emptied_modes(periodogram: Floats, grid: Grid) -> Booleans:
-    """The modes with far less power than finer scales have: a filter took it, and the source's.
-
-    Where that is more than the DC mode, the filter's flank goes too, up to the spectrum's peak.
-    """
-    rings = np.rint(grid.k * min(grid.shape)).astype(int)
-    present = np.unique(rings)
-    low, middle = np.zeros((2, rings.max() + 1))
-    low[present], middle[present] = np.transpose(
-        [np.quantile(periodogram[rings == ring], [0.1, 0.5]) for ring in present]
-    )
-    # The corners' rings hold too few modes to say anything.
-    low[min(grid.shape) // 2 + 1 :] = 0
-    envelope = np.maximum.accumulate(low[::-1])[::-1]
-    emptied: Booleans = periodogram < _EMPTIED * envelope[rings]
-    if middle[1] < _EMPTIED * envelope[1]:
-        emptied |= rings < np.argmax(middle >= 0.9 * middle[: min(grid.shape) // 2].max())
-    return emptied
 
 
 def _radial(periodogram: Floats, count: int, grid: Grid, alive: Booleans) -> Floats:
