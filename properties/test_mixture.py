@@ -113,7 +113,7 @@ tolerances = st.sampled_from([0.02, 0.02, 0.02, 0.005])
 @mirrors("well_inferable_bound", "latent_is_not_always_inferred")
 @given(amplitude_laws, shapes(), beams(1.5), templates, tolerances, seeds)
 # A latent that is often mistaken, and one so seldom mistaken that a short run may never see it.
-@example(Discrete(values=(1, 2)), (2, 3), NO_BEAM, COMPACT, 0.003, 0)
+@example(Discrete(values=(1, 2)), (2, 3), NO_BEAM, COMPACT, 0.0005, 0)
 @example(
     Discrete(values=(0.6, 2, 2), weights=(1, 30, 1)), (4, 5), NO_BEAM, COMPACT, 0.02, 2**32 - 1
 )
