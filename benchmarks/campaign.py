@@ -31,7 +31,7 @@ def main():
         for label, seconds in {
             "the command, one job": command("one", "--jobs", "1"),
             "the command, a job a core": command("all"),
-            "a rerun, which only writes the report": command("all"),
+            "a rerun with nothing to do": command("all"),
         }.items():
             print(f"{label}: {seconds:.1f} s, {seconds / loop:.2f} times the loop")
 

@@ -97,13 +97,11 @@ def resnet(folder):
 
 
 def speed(folder):
-    """Certifying the matched filter on 4000 maps of 128², as a model and as a file."""
+    """Certifying the matched filter on 4000 maps of 128²."""
     train_and_certify(folder, "red-white", "matched")
     (folder / "fourier.py").write_text(FOURIER_FILTER)
     cell = ("--noise", "red-white", "--template", "extended")
     print("by two FFTs a map:", command(folder, "certify", "fourier.py:estimate", *cell))
-    pyverify.simulate("red-white", 4000, folder / "maps.fits")
-    print("on a file:", command(folder, "certify", "matched.safetensors", "--noise", "maps.fits"))
 
 
 PARTS = {part.__name__: part for part in (speed, planted, linear, mixture, score, resnet)}
