@@ -1,7 +1,7 @@
 """Every command and Python entry point, on small and large inputs, as a Markdown table.
 
 `python -m benchmarks.commands WORD...` runs the rows whose names hold one of the words. No input
-has a shape or a size that the code was tuned to. The columns are in docs/performance.md.
+has the shape of a built-in model. The columns are in docs/performance.md.
 """
 
 import shutil
