@@ -7,8 +7,8 @@ from astropy.io import fits
 
 import pyverify
 from pyverify.core.templates import COMPACT
-from pyverify.information.preparation.selection import blank_padding
-from pyverify.io import arrays
+from pyverify.information.preparation.padding import blank_padding
+from pyverify.io import arrays, paging
 from pyverify.io.arrays import read_array
 from pyverify.io.maps import MapFile
 
@@ -111,6 +111,43 @@ def test_gaps_mean_the_same_however_they_are_marked(result):
     )
 
 
+def test_zero_padding_around_whole_numbers_gives_the_clean_result(result):
+    gap = np.add(*np.indices(MAP.shape)) < 50
+    expected = result(np.where(gap, np.nan, MAP), beam="3px")
+    assert result(np.where(gap, 0, MAP), beam="3px") == pytest.approx(expected, rel=0.01)
+
+
+@pytest.mark.parametrize("scattered", [0, 0.1])
+def test_true_zeros_are_kept_unless_they_are_too_many(scattered):
+    rng = np.random.default_rng(0)
+    gap = (np.add(*np.indices((400, 400))) < 240) | (rng.random((400, 400)) < scattered)
+    field = np.where(gap, 0, np.round(rng.normal(0, 40, gap.shape)))
+    zeros = (field[~gap] == 0).sum()
+    blank_padding(field)
+    assert np.isnan(field[gap]).all()
+    assert np.isnan(field[~gap]).sum() / zeros == pytest.approx(float(scattered > 0), abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("rounded", "marker", "count"),
+    [(False, -999, 1), (False, -1.6375e30, 1), (False, 0, 1), (True, 0, 2), (True, 32767, 64)],
+)
+def test_a_marker_far_from_the_data_is_a_gap(rounded, marker, count):
+    field = np.random.default_rng(0).normal(1000, 4, (64, 64))
+    field = field.round() if rounded else field
+    field[0, :count] = marker
+    blank_padding(field)
+    assert np.argwhere(np.isnan(field)).tolist() == [[0, x] for x in range(count)]
+
+
+def test_a_lone_glitch_is_noise_and_not_a_marker():
+    field = np.random.default_rng(0).normal(size=(64, 64))
+    field[9, 9] = 731.4
+    for values in (field, field.round()):
+        blank_padding(values)
+        assert np.isfinite(values).all()
+
+
 def test_zero_padding_is_told_from_the_zeros_of_integer_data():
     gap = np.add(*np.indices(MAP.shape)) < 50
     field = np.where(gap, 0, np.round(MAP / 100))
@@ -171,6 +208,9 @@ def test_a_large_packed_array_goes_to_disk_and_a_larger_is_refused(name, tmp_pat
     WRITERS.get(name, lambda path: np.savez_compressed(path, MAP))(tmp_path / name)
     data = read_array(tmp_path / name, limit=MAP.size).data
     np.testing.assert_array_equal(data, MAP)
-    assert not data.flags.owndata
+    monkeypatch.setattr(paging, "_LARGE", 0)
+    assert isinstance(paging.released(data), paging.Released)  # Only a mapped file becomes one.
+    monkeypatch.setattr(arrays, "MOST_IN_MEMORY", MAP.size)
+    assert isinstance(paging.released(read_array(tmp_path / name).data), np.ndarray)
     with pytest.raises(pyverify.InputError, match="past the limit"):
         read_array(tmp_path / name, limit=MAP.size - 1)

@@ -13,8 +13,10 @@ from pyverify.core.threads import thread_map
 from pyverify.core.types import Booleans, Floats, Integers
 from pyverify.estimators.bench.fingerprints import Fingerprints
 from pyverify.information.preparation import cleaning
+from pyverify.information.preparation.independence import near_copies
+from pyverify.information.preparation.padding import blank_padding
 from pyverify.information.preparation.repeats import Likeness, Seen
-from pyverify.information.preparation.selection import Origin, blank_padding
+from pyverify.information.preparation.selection import Origin
 from pyverify.noise.maps import MapSet
 
 _PANEL = 2048
@@ -77,8 +79,10 @@ def find_cutouts(
 ) -> Cutouts:
     """The first `count` cutouts in the region with no gap, no repeat and no `trained` pixel."""
     indices, rows, columns = parse_region(region, maps)
-    panels = itertools.product(indices, _pieces(rows, shape[0]), _pieces(columns, shape[1]))
-    tally: Counter[str] = Counter()
+    copies = near_copies(maps)
+    distinct = [index for index in indices if not copies[index]]
+    panels = itertools.product(distinct, _pieces(rows, shape[0]), _pieces(columns, shape[1]))
+    tally = Counter(repeats=len(indices) - len(distinct))
 
     def search(
         panel: tuple[int, range, range],

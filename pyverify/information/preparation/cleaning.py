@@ -38,6 +38,11 @@ def sample_values(fields: Floats) -> Floats:
     return values if values.size else flat[np.isfinite(flat)]
 
 
+def robust_sigma(values: Floats) -> float:
+    """The standard deviation of a Gaussian with the same median absolute deviation."""
+    return float(_SIGMA_PER_MAD * np.median(np.abs(values - np.median(values))))
+
+
 def quantum(fields: Floats) -> float:
     """The step to which the values were rounded: a lattice's, or the floating-point format's."""
     values = sample_values(fields)
@@ -109,8 +114,6 @@ def mask_sources(field: Floats, fwhm: float) -> int:
     centred = np.where(known, field - np.median(sample_values(field)), 0)
     smooth = ndimage.gaussian_filter(centred.astype(np.float32), fwhm / FWHM_PER_SIGMA)
     values = sample_values(np.where(known, smooth, np.nan))
-    centre = np.median(values)
-    sigma = _SIGMA_PER_MAD * np.median(np.abs(values - centre))
-    bright = known & (np.abs(smooth - centre) > DETECTION_SIGMAS * sigma)
+    bright = known & (np.abs(smooth - np.median(values)) > DETECTION_SIGMAS * robust_sigma(values))
     field[ndimage.binary_dilation(bright, iterations=max(2, round(2 * fwhm)))] = np.nan
     return int(ndimage.label(bright, np.ones((3, 3)))[1])

@@ -4,21 +4,20 @@ import itertools
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
 from pyverify.core.errors import InputError
 from pyverify.core.progress import track
 from pyverify.core.seeds import stream
 from pyverify.core.threads import thread_map
 from pyverify.core.types import Floats, Integers
+from pyverify.information.preparation.independence import near_copies
+from pyverify.information.preparation.padding import blank_padding
 from pyverify.information.preparation.repeats import Likeness, Seen
 from pyverify.noise.maps import MapSet
 
 Origin = tuple[int, int, int]
 
 _PANEL = 2048
-_FLAT = 3
-_FINELY_SPREAD = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +42,8 @@ def select(maps: MapSet, pixels: int, seed: int) -> Selection:
     starts = [range(0, n - size + 1, size) for n, size in zip(maps.shape, shape, strict=True)]
     places = list(itertools.product(*starts))
     order = stream(seed, "selection").permutation(len(maps) * len(places))
+    copies = near_copies(maps)
+    order = order[~copies[order // len(places)]]
     room = min(len(order), max(1, pixels // (shape[0] * shape[1])))
 
     order[:room].sort()  # A file is read fastest from its start to its end.
@@ -57,7 +58,7 @@ def select(maps: MapSet, pixels: int, seed: int) -> Selection:
         return origin, field, Likeness.of(field) if len(maps) > 1 else None
 
     origins: list[Origin] = []
-    fields, seen, repeats = np.empty((room, *shape)), Seen(), 0
+    fields, seen, repeats = np.empty((room, *shape)), Seen(), int(copies.sum())
     screened = thread_map(screen, map(read, map(int, order)))
     for origin, field, likeness in track(screened, "Reading maps", room):
         if np.isnan(field).all():
@@ -82,38 +83,3 @@ def select(maps: MapSet, pixels: int, seed: int) -> Selection:
     for rows in (chosen.fields, chosen.origins):
         stream(seed, "order").shuffle(rows)
     return chosen
-
-
-def _blank_marker(field: Floats) -> None:
-    """Among finely spread values, one that is far commoner than any other marks missing data."""
-    values, counts = np.unique(field[np.isfinite(field)], return_counts=True)
-    if len(values) < _FINELY_SPREAD:
-        return
-    first = counts.argmax()
-    low, high = values[len(values) // 100], values[-1 - len(values) // 100]
-    innocent = 0
-    if low < values[first] < high:
-        # Subtracting medians leaves a true zero in each row or column. Tile compression rounds
-        # each row to its own step, and all those lattices share the value 0.
-        step = np.diff(values[first - 1 : first + 2]).max()
-        near = np.abs(values - values[first]) < 4 * step
-        innocent = sum(field.shape) + counts[near].sum() - counts[first]
-    if counts[first] > max(innocent, 10 * np.delete(counts, first).max()):
-        field[field == values[first]] = np.nan
-
-
-def blank_padding(field: Floats) -> None:
-    """Set to NaN what only stands in for data, such as zeros around a footprint, or −999."""
-    _blank_marker(field)
-    level = field[:, 1:] == field[:, :-1]
-    if not level.any():
-        return
-    # In coarsely quantised data, small patches are level by chance.
-    by_chance = np.mean(level[:, 1:] != level[:, :-1]) > 0.05
-    side = 2 * _FLAT + 1 if by_chance else _FLAT
-    known = np.nan_to_num(field, nan=np.inf)
-    flat = ndimage.maximum_filter(known, side) == ndimage.minimum_filter(known, side)
-    if flat.any():
-        # Grow over the same value, to take in the ragged rim too.
-        padding = np.isin(field, np.unique(field[flat]))
-        field[ndimage.binary_dilation(flat, np.ones((3, 3), bool), 2 * side, mask=padding)] = np.nan
