@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from pyverify.core.errors import InputError
+from pyverify.core.slicing import squeezed_part
 from pyverify.io.arrays import array_format, split_selector
 from pyverify.io.maps import MapFile, read_maps
 from pyverify.io.paging import released
@@ -21,6 +22,7 @@ Name = str | PathLike[str]
 
 MAX_FILES = 10**6
 _KEPT_OPEN = 4
+_TURNED = 0.03
 
 
 def files_named(source: Name) -> list[str]:
@@ -79,8 +81,7 @@ class FileStack:
         number = int(np.searchsorted(self._starts, index, side="right")) - 1
         with self._opening:
             data = self._open(self._names[number]).data
-        picks = [index - int(self._starts[number]), rows, columns]
-        return data[tuple([picks.pop() if n > 1 else 0 for n in data.shape[::-1]][::-1])]
+        return squeezed_part(data, index - int(self._starts[number]), rows, columns)
 
     def _checked(self, name: str) -> MapFile:
         file, first = read_maps(name), self._first
@@ -94,6 +95,8 @@ class FileStack:
                 raise InputError(f"{name} has {key} = {own}, but {first.name} has {theirs}")
         if not _agree(file.pixel, first.pixel):
             raise InputError(f"{name} and {first.name} have pixels of different sizes")
+        if abs(_elongation(file) - _elongation(first)) > _TURNED:
+            raise InputError(f"{name} and {first.name} have beams at different angles (BPA)")
         return file
 
 
@@ -103,6 +106,14 @@ def _lengths(file: MapFile) -> list[int]:
 
 def _count(file: MapFile) -> int:
     return _lengths(file)[0] if len(_lengths(file)) == 3 else 1
+
+
+def _elongation(file: MapFile) -> complex:
+    """The beam's ellipticity and direction, so that the angle of a round beam is of no account."""
+    beam = file.beam(file.pixel)
+    if beam is None or not beam.fwhm or beam.minor is None:
+        return 0
+    return complex((1 - beam.minor / beam.fwhm) * np.exp(2j * np.radians(beam.angle)))
 
 
 def _agree(first: object, second: object) -> bool:

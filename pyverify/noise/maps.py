@@ -7,6 +7,7 @@ import numpy as np
 
 from pyverify.core.beams import Beam
 from pyverify.core.errors import InputError
+from pyverify.core.slicing import squeezed_part
 from pyverify.core.types import Booleans, Floats
 
 MIN_SIDE = 16
@@ -68,8 +69,7 @@ class MapSet:
 
     def read(self, index: int, rows: slice = slice(None), columns: slice = slice(None)) -> Floats:
         """Part of one map in float64, with NaN wherever it is masked or has no depth."""
-        picks = dict(zip(reversed(self._axes), (columns, rows, index), strict=False))
-        stored = self.data[tuple(picks.get(axis, 0) for axis in range(len(self.data.shape)))]
+        stored = squeezed_part(self.data, index, rows, columns)
         values: Floats = np.array(np.ma.filled(stored.astype(float), np.nan))
         values[np.isinf(values)] = np.nan
         if self.mask is not None:

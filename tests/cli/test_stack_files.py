@@ -95,6 +95,17 @@ def test_a_file_that_does_not_belong_is_named(
     assert cause in outcome.err
 
 
+@pytest.mark.parametrize(("minor", "angle", "status"), [(1, 90, 2), (1, 180, 0), (2, 90, 0)])
+def test_the_beams_of_a_stack_must_point_one_way(minor, angle, status, command, tmp_path):
+    header = {"CDELT1": -0.001, "CDELT2": 0.001, "BMAJ": 0.002, "BMIN": minor / 1000}
+    for index, field in enumerate(MAPS):
+        cards = fits.Header({**header, "BPA": angle * (index == 7)})
+        fits.writeto(tmp_path / f"night{index}.fits", field, cards)
+    options = ("--template", "compact", "--rung", "pointwise", "--effort", "quick")
+    outcome = command("ceiling", tmp_path, *options)
+    assert (outcome.status, "different angles" in outcome.err) == (status, bool(status))
+
+
 def test_the_other_commands_take_many_files(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_singles()

@@ -16,7 +16,7 @@ from pyverify.core.types import Complexes, Floats, Integers
 from pyverify.information.preparation import cleaning, depth, prewhitening, resampling, tiles
 from pyverify.information.preparation.apodisation import mask_apodised
 from pyverify.information.preparation.selection import Selection, select
-from pyverify.information.preparation.spectrum import half_periodograms, smooth_spectrum
+from pyverify.information.preparation.spectrum import CHUNK, half_periodograms, smooth_spectrum
 from pyverify.information.preparation.tiles import MAX_WHOLE_PIXELS, MIN_GROUPS, Tiles
 from pyverify.information.preparation.usable_modes import (
     emptied_modes,
@@ -25,8 +25,6 @@ from pyverify.information.preparation.usable_modes import (
 )
 from pyverify.information.samples import StoredSample
 from pyverify.noise.maps import MapSet
-
-_CHUNK = 32
 
 
 def prepare(
@@ -93,7 +91,7 @@ def prepare(
 
     whitening = np.where(kept, spectrum**-0.5, 0)
     modes = np.empty((len(values), *grid.mode_shape), np.complex64)
-    for rows in chunks(range(len(values)), _CHUNK):
+    for rows in chunks(range(len(values)), CHUNK):
         modes[rows] = grid.forward(values[rows]) * whitening
     origins = chosen.origins if pieces is None else _absolute(chosen, pieces)
     if processing.scales:
@@ -147,9 +145,7 @@ def _tile(
     try:
         wanted = partial(resampling.original_modes, lattice) if len(lattice) else None
         taps = prewhitening.fit_taps(fields, radius, rng, wanted)
-        apply = partial(prewhitening.apply_taps, taps=taps)
-        for field, filtered in zip(fields, thread_map(apply, fields), strict=True):
-            field[:] = filtered
+        prewhitening.apply_taps(fields, taps)
         pieces = tiles.cut(fields, width, margin, pixels, rng)
         if len(pieces.values) < MIN_GROUPS:
             raise InputError(
@@ -199,7 +195,7 @@ def _weights(
     known = np.broadcast_to(np.float32(1), shape) if pieces is None else pieces.fade
     places = np.unique(origins[:, 1:], axis=0, return_inverse=True)[1].ravel()
     whitened = np.empty(shape, np.float32)
-    for rows in chunks(range(len(modes)), _CHUNK):
+    for rows in chunks(range(len(modes)), CHUNK):
         whitened[rows] = grid.inverse(modes[rows])
     with serial_blas():
         variance = depth.local_variance(whitened, known, places, share)

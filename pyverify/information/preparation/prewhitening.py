@@ -12,6 +12,7 @@ from scipy import fft, linalg, ndimage
 
 from pyverify.core.errors import InputError
 from pyverify.core.grid import Grid
+from pyverify.core.threads import thread_map
 from pyverify.core.types import Booleans, Floats
 
 _PATCHES = 2**16
@@ -56,13 +57,20 @@ def fit_taps(
     return np.asarray(taps + taps[::-1, ::-1])
 
 
-def apply_taps(field: Floats, taps: Floats) -> Floats:
-    """The filtered field, with NaN wherever the taps reach a gap or an edge."""
+def apply_taps(fields: Floats, taps: Floats) -> None:
+    """Filter the fields in place, with NaN wherever the taps reach a gap or an edge."""
     # What wraps around the transform lands on pixels that are dropped anyway.
-    radius, grid = len(taps) // 2, Grid((_fast(field.shape[0]), _fast(field.shape[1])))
-    modes = fft.rfft2(np.where(np.isnan(field), 0, field), grid.shape) * taps_transfer(taps, grid)
-    filtered = fft.irfft2(modes, grid.shape)[: field.shape[0], : field.shape[1]]
-    return np.where(_clear(field, radius), filtered, np.nan)
+    _, ny, nx = fields.shape
+    grid = Grid((_fast(ny), _fast(nx)))
+    transfer = taps_transfer(taps, grid)
+
+    def filtered(field: Floats) -> Floats:
+        modes = fft.rfft2(np.where(np.isnan(field), 0, field), grid.shape) * transfer
+        values = fft.irfft2(modes, grid.shape)[:ny, :nx]
+        return np.where(_clear(field, len(taps) // 2), values, np.nan)
+
+    for field, values in zip(fields, thread_map(filtered, fields), strict=True):
+        field[:] = values
 
 
 def taps_transfer(taps: Floats, grid: Grid) -> Floats:

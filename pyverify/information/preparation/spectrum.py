@@ -11,10 +11,12 @@ from pyverify.core.grid import Grid, power
 from pyverify.core.threads import chunks, thread_map
 from pyverify.core.types import Booleans, Floats, Integers
 
+CHUNK = 32
+"""How many maps are transformed at once."""
+
 _RING_SAMPLES = 300
 _WIDTHS = (0, 1, 2, 4, 8, 32)
 _OUTLIER = 1e-5
-_CHUNK = 32
 
 
 def half_periodograms(
@@ -28,9 +30,7 @@ def half_periodograms(
 
     halves = []
     for first in (0, 1):
-        sums, weights = zip(
-            *thread_map(summed, chunks(range(first, count, 2), _CHUNK)), strict=True
-        )
+        sums, weights = zip(*thread_map(summed, chunks(range(first, count, 2), CHUNK)), strict=True)
         halves.append(np.sum(sums, axis=0) / sum(weights))
     return np.array(halves)
 
