@@ -15,6 +15,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _PREFIX = "pyverify"
+_WORTH_THREADS = 2**16
 
 
 def thread_count() -> int:
@@ -42,6 +43,13 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
             yield pending.popleft().result()
     finally:
         wait([future for future in pending if not future.cancel()])
+
+
+def array_map(
+    function: Callable[[Item], Result], items: Iterable[Item], size: int
+) -> Iterator[Result]:
+    """For many short NumPy steps on arrays of that size. Small ones only pass the GIL around."""
+    return thread_map(function, items) if size >= _WORTH_THREADS else map(function, items)
 
 
 @cache

@@ -28,6 +28,7 @@ class MapSet:
         unit: The maps' unit, for display only.
         mask: True where a pixel may be used, (ny, nx).
         depth: An rms or inverse-variance map, (ny, nx).
+        distinct: Whether repeats and near copies have been taken out already.
     """
 
     name: str
@@ -38,6 +39,7 @@ class MapSet:
     unit: str = ""
     mask: Booleans | None = None
     depth: Floats | None = None
+    distinct: bool = False
 
     def __post_init__(self) -> None:
         if len(self._axes) not in (2, 3) or not all(self.data.shape):

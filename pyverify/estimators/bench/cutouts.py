@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyverify.core.errors import InputError
-from pyverify.core.threads import thread_map
+from pyverify.core.threads import array_map
 from pyverify.core.types import Booleans, Floats, Integers
 from pyverify.estimators.bench.fingerprints import Fingerprints
 from pyverify.information.preparation import cleaning
@@ -99,7 +99,7 @@ def find_cutouts(
 
     def origins() -> Iterator[Origin]:
         seen = Seen()
-        for candidates, left_out in thread_map(search, panels):
+        for candidates, left_out in array_map(search, panels, len(rows) * len(columns)):
             tally.update(left_out)
             for origin, likeness in candidates:
                 if seen.admit(likeness):

@@ -10,12 +10,12 @@ from typing import Self
 
 import numpy as np
 
+from pyverify.core.sieve import Sieve
 from pyverify.core.types import Booleans, Floats, Integers
 
 _SIGNS = 12
 _STRIDE = 16
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-_SIEVE_SHIFT = np.uint64(40)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Fingerprints:
         """The pixels of a map that lie in any of the cutouts."""
         covered, keys = np.zeros(field.shape, bool), _keys(field)
         known, order, sieve = self._index
-        y, x = np.nonzero(sieve[keys >> _SIEVE_SHIFT])
+        y, x = np.nonzero(sieve.passes(keys))
         places = np.minimum(np.searchsorted(known, keys[y, x]), len(known) - 1)
         found = known[places] == keys[y, x]
         _, row, column = np.unravel_index(order[places[found]], self.keys.shape)
@@ -49,11 +49,11 @@ class Fingerprints:
         return covered
 
     @cached_property
-    def _index(self) -> tuple[Integers, Integers, Booleans]:
+    def _index(self) -> tuple[Integers, Integers, Sieve]:
         """The sorted keys, where each came from, and a table that rules most others out."""
         known, order = np.unique(self.keys, return_index=True)
-        sieve = np.zeros(2 ** (64 - int(_SIEVE_SHIFT)), bool)
-        sieve[known >> _SIEVE_SHIFT] = True
+        sieve = Sieve()
+        sieve.add(known)
         return known, order, sieve
 
 

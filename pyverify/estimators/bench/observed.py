@@ -64,9 +64,8 @@ class MapBench(Bench):
             0, count - 1, min(count, max(MIN_GROUPS, _SPECTRUM_PIXELS // (shape[0] * shape[1])))
         )
         examples = cutouts.read(some.astype(int))
-        sample = prepare(
-            MapSet(maps.name, examples, beam, periodic=periodic), [template], effort=Effort.QUICK
-        )
+        stack = MapSet(maps.name, examples, beam, periodic=periodic, distinct=True)
+        sample = prepare(stack, [template], effort=Effort.QUICK)
         kept = resampled(1.0 + sample.kept, sample.grid.shape, shape) > 1.5
         torus = Grid(shape if periodic else (2 * shape[0], 2 * shape[1]))
         # Drawn on the wider torus, so that the source's wings do not wrap around.

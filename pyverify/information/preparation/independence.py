@@ -35,7 +35,7 @@ def near_copies(maps: MapSet) -> Booleans:
     """Whether each map is too like an earlier one. All are read only if a sample holds such."""
     count = len(maps)
     copies = np.zeros(count, bool)
-    if count < _FEWEST:
+    if count < _FEWEST or maps.distinct:
         return copies
     size = int(np.clip(_SCREENED_PIXELS // (maps.shape[0] * maps.shape[1]), _RUN, _SCREENED))
     drawn = _RUN + stream(0, "near copies").permutation(max(count - _RUN, 0))[: size - _RUN]

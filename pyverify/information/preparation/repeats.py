@@ -1,17 +1,16 @@
 """Maps that are copies of others, or overlap them, would shrink errors and leak between splits."""
 
-import hashlib
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
+from pyverify.core.sieve import Sieve
 from pyverify.core.types import Floats, Integers
 
 _PATCH = 6
 _LANDMARKS = 8
 _MULTIPLIERS = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xC2B2AE3D27D4EB4F)
-_SIEVE_BITS = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,16 +22,16 @@ class Likeness:
         patches: A hash of the values in the small patch at each pixel, or 0 at a gap.
     """
 
-    digest: bytes
+    digest: int
     patches: Integers
 
     @classmethod
     def of(cls, field: Floats) -> Self:
         """For a map with NaN in its gaps."""
         steps = np.abs([field - np.roll(field, 1, axis) for axis in (0, 1)]).ravel()
-        steps = (steps / (np.fmax.reduce(steps) or 1)).astype(np.float32)
-        steps.sort()
-        digest = hashlib.sha256(steps[: np.isfinite(steps).sum()].data).digest()
+        steps = np.fmax(steps / (np.fmax.reduce(steps) or 1), 0).astype(np.float32)
+        mixed = steps.view(np.uint32) * _MULTIPLIERS[0]
+        digest = int((mixed ^ mixed >> np.uint64(32)).sum())  # A sum ignores the order.
 
         # The exponent and leading digits go to the low bits, from where they reach all others.
         patches, gaps = np.ascontiguousarray(field).view(np.uint64).byteswap(), np.isnan(field)
@@ -51,21 +50,20 @@ class Seen:
     """The maps so far. Each leaves a few of its patches as landmarks."""
 
     def __init__(self) -> None:
-        self._digests: set[bytes] = set()
+        self._digests: set[int] = set()
         self._landmarks: set[int] = set()
-        self._sieve = np.zeros(2**_SIEVE_BITS, bool)
+        self._sieve = Sieve()
 
     def admit(self, likeness: Likeness) -> bool:
         """Add the map, unless it repeats or overlaps one that was added before."""
-        patches, shift = likeness.patches, np.uint64(64 - _SIEVE_BITS)
-        suspects = patches[self._sieve[patches >> shift]]
+        patches = likeness.patches
+        suspects = patches[self._sieve.passes(patches)]
         if likeness.digest in self._digests or not self._landmarks.isdisjoint(suspects.tolist()):
             return False
-        lattice = patches[
-            np.ix_(*(np.linspace(0, n - 1, _LANDMARKS, dtype=int) for n in patches.shape))
-        ]
+        rows, columns = (np.arange(_LANDMARKS) * (n - 1) // (_LANDMARKS - 1) for n in patches.shape)
+        lattice = patches[rows[:, None], columns]
         landmarks = lattice[lattice != 0]
         self._digests.add(likeness.digest)
         self._landmarks.update(landmarks.tolist())
-        self._sieve[landmarks >> shift] = True
+        self._sieve.add(landmarks)
         return True

@@ -8,7 +8,7 @@ import numpy as np
 from pyverify.core.errors import InputError
 from pyverify.core.progress import track
 from pyverify.core.seeds import stream
-from pyverify.core.threads import thread_map
+from pyverify.core.threads import array_map
 from pyverify.core.types import Floats, Integers
 from pyverify.information.preparation.independence import near_copies
 from pyverify.information.preparation.padding import blank_padding
@@ -55,11 +55,11 @@ def select(maps: MapSet, pixels: int, seed: int) -> Selection:
     def screen(piece: tuple[Origin, Floats]) -> tuple[Origin, Floats, Likeness | None]:
         origin, field = piece
         blank_padding(field)
-        return origin, field, Likeness.of(field) if len(maps) > 1 else None
+        return origin, field, Likeness.of(field) if len(maps) > 1 and not maps.distinct else None
 
     origins: list[Origin] = []
     fields, seen, repeats = np.empty((room, *shape)), Seen(), int(copies.sum())
-    screened = thread_map(screen, map(read, map(int, order)))
+    screened = array_map(screen, map(read, map(int, order)), shape[0] * shape[1])
     for origin, field, likeness in track(screened, "Reading maps", room):
         if np.isnan(field).all():
             continue
