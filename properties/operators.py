@@ -29,7 +29,7 @@ def dense_operators(draw):
 @st.composite
 def banded_operators(draw):
     """One or two bands down the matrix, from one entry wide to more than a vector's length."""
-    rng, count, width = draw(generators), draw(st.integers(2, 10)), draw(st.integers(1, 40))
+    rng, count, width = draw(generators), draw(st.integers(2, 19)), draw(st.integers(1, 40))
     stride = draw(st.integers(1, 20))
     pattern = np.arange(width + stride * (count - 1))[:, None] - stride * np.arange(count)
     pattern = np.tile((pattern >= 0) & (pattern < width), (draw(st.integers(1, 2)), 1))

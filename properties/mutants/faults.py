@@ -209,7 +209,7 @@ MUTANTS = (
     Mutant(
         "banded kernel reads one run",
         "observability/kernels/banded.py",
-        "run = links[j, 1]",
+        "run = links[1, j]",
         "run = 0",
         "observability",
     ),

@@ -14,6 +14,9 @@ from scipy.special import log_ndtr
 from pyverify.core.jit import kernel
 from pyverify.core.types import Floats
 
+Summary = tuple[int, float, float]
+"""The number of lost sensors, and the mean and the norm of the light of the others."""
+
 LOST = -1e30
 NOISE_FLOOR = 3.0
 FALSE_ALARM = 1e-9
@@ -35,19 +38,19 @@ def dark_limit(sensors: int) -> float:
 @kernel
 def read_light(
     frame: NDArray[Any], gain: Floats, scale: float, dark: float, light: Floats
-) -> tuple[int, float, float]:
-    """Fill `light`, given `gain` = 1/σ, `scale` = 4/τ and the `dark_limit`.
-
-    Returns the number of lost sensors, and the mean and the norm of the light of the others.
-    """
+) -> Summary:
+    """Fill `light`, given `gain` = 1/σ, `scale` = 4/τ and the `dark_limit`."""
+    # Only the subtraction needs double precision. Apart from it, the rest has twice the lanes.
+    for i in range(light.size):
+        light[i] = (frame[i] * gain[i] - NOISE_FLOOR) * scale
+    real = light.dtype.type
     lost = np.int32(0)
     total = squares = np.float32(0)
     for i in range(light.size):
-        reported = abs(frame[i]) < np.inf
-        excess = (frame[i] * gain[i] - NOISE_FLOOR) * scale
-        excess = excess if reported & (excess > 0) else 0.0
-        excess = excess if excess < _BRIGHTEST else _BRIGHTEST
-        light[i] = excess if reported else LOST
+        reported = abs(frame[i]) < np.float32(np.inf)
+        excess = light[i] if reported & (light[i] > 0) else real(0)
+        excess = excess if excess < real(_BRIGHTEST) else real(_BRIGHTEST)
+        light[i] = excess if reported else real(LOST)
         lost = np.int32(lost + (not reported))
         rounded = np.float32(excess)
         total += rounded

@@ -118,7 +118,7 @@ class Observer:
     def classify(self, frame: ArrayLike, *, out: Types | None = None) -> Types:
         """The `Provenance` code of each coefficient. A sensor that is not finite is lost.
 
-        With a flat native array for `frame` and a uint8 array for `out`, no array is allocated.
+        With a flat native array for `frame` and a contiguous uint8 `out`, no array is allocated.
         The first call for each type of frame compiles, and the first on each thread allocates.
         """
         if not (
@@ -136,19 +136,22 @@ class Observer:
             and out.flags.writeable
         ):
             raise InputError(f"`out` must be a writable uint8 array of shape {self._out_shape}")
+        elif not out.flags.c_contiguous:
+            out[:] = self.classify(frame)
+            return out
         state = self._state
         light, load, types = self._scratch.arrays
         gain, scale, dark = state.instrument.exposure
-        lost, mean, norm = read_light(frame, gain, scale, dark, light)
+        summary = read_light(frame, gain, scale, dark, light)
         self._last_light = light
-        if not lost:
+        if not summary[0]:
             types = state.complete.margins.types
             if not state.instrument.intensity:
                 out[:] = types
                 return out
         elif not vouch(state.latest.margins, light, load, types):
             vouch(state.complete.margins, light, load, types)
-        state.kernel(light, mean, norm, types, out)
+        state.kernel(light, summary, types, out)
         return out
 
     def responses(self, frames: ArrayLike | None = None) -> Floats:

@@ -14,6 +14,7 @@ from pyverify.observability.kernels.banded import BandedKernel, run_starts, suit
 from pyverify.observability.kernels.dense import DenseKernel
 from pyverify.observability.kernels.scattered import SparseKernel
 from pyverify.observability.kernels.terms import single
+from pyverify.observability.light import Summary
 from pyverify.observability.provenance import Types
 
 ROUNDING_BAND = 1e-4
@@ -24,10 +25,10 @@ class Kernel(Protocol):
 
     name: str
 
-    def __call__(self, light: Floats, mean: float, norm: float, types: Types, out: Types) -> None:
+    def __call__(self, light: Floats, summary: Summary, types: Types, out: Types) -> None:
         """Copy `types` to `out` where the coefficient responds, and write `no-signal` elsewhere.
 
-        `mean` and `norm` are those of the light. No length is checked.
+        No length is checked.
         """
 
 

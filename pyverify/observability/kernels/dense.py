@@ -13,10 +13,12 @@ from pyverify.core.jit import kernel
 from pyverify.core.types import Floats, Integers
 from pyverify.observability.instrument import Instrument
 from pyverify.observability.kernels.terms import aligned_zeros, single, term
+from pyverify.observability.light import Summary
 from pyverify.observability.provenance import Types
 
 _GROUP = 16
 _SENSORS_A_GROUP = 600
+_STREAMS = 4
 _STRETCH = 1024
 _SAFELY_UNDER = 0.99
 
@@ -72,10 +74,10 @@ class DenseKernel:
         copy.head_sensors[:, changed] = fresh.head_sensors
         return copy
 
-    def __call__(self, light: Floats, mean: float, norm: float, types: Types, out: Types) -> None:
+    def __call__(self, light: Floats, summary: Summary, types: Types, out: Types) -> None:
         """See `Kernel`."""
         heads, places = self.head_weights, self.head_sensors
-        _screen(self.weights, heads, places, self.sizes, light, mean, norm, types, out)
+        _screen(self.weights, heads, places, self.sizes, light, *summary[1:], types, out)
 
 
 @kernel
@@ -105,19 +107,31 @@ def _screen(
                 if power >= 1:
                     break
         if power < 1:
-            power = _full_power(weights[j], light)
+            power = _full_power(weights, j, light)
         out[j] = types[j] * (power >= 1)
 
 
 @kernel
-def _full_power(column: Floats, light: Floats) -> float:
-    """The power, or a partial sum that has reached 1."""
-    power = 0.0
-    for start in range(0, light.size, _STRETCH):
-        weights, levels = column[start : start + _STRETCH], light[start : start + _STRETCH]
+def _full_power(weights: Floats, j: int, light: Floats) -> float:
+    """The power, or a partial sum that has reached 1.
+
+    A long column is read in several streams, which memory serves faster than one. Unsigned
+    indices need no test for a negative, so the loops become vector code.
+    """
+    power, share = 0.0, light.size // (_STREAMS * _STRETCH) * _STRETCH
+    for start in range(0, share, _STRETCH):
         part = np.float32(0)
-        for i in range(levels.size):
-            part += term(weights[i], levels[i])
+        for i in range(np.uint64(start), np.uint64(start + _STRETCH)):
+            for stream in range(_STREAMS):
+                at = i + np.uint64(stream * share)
+                part += term(weights[j, at], light[at])
+        power += float(part)
+        if power >= 1:
+            return power
+    for start in range(_STREAMS * share, light.size, _STRETCH):
+        part = np.float32(0)
+        for i in range(np.uint64(start), np.uint64(min(start + _STRETCH, light.size))):
+            part += term(weights[j, i], light[i])
         power += float(part)
         if power >= 1:
             break

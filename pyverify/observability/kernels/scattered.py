@@ -6,6 +6,7 @@ from pyverify.core.jit import kernel
 from pyverify.core.types import Floats, Integers
 from pyverify.observability.inputs import Matrix
 from pyverify.observability.kernels.terms import term
+from pyverify.observability.light import Summary
 from pyverify.observability.provenance import Types
 
 # Entries between two tests of the sum. A test for each would cost more in branches than it saves.
@@ -28,7 +29,7 @@ class SparseKernel:
         self._weights.flat[place] = columns.data[order]
         self._sensors.flat[place] = columns.indices[order]
 
-    def __call__(self, light: Floats, mean: float, norm: float, types: Types, out: Types) -> None:
+    def __call__(self, light: Floats, summary: Summary, types: Types, out: Types) -> None:
         """See `Kernel`."""
         _screen(self._weights, self._sensors, self._starts, light, types, out)
 

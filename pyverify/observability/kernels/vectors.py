@@ -1,0 +1,97 @@
+"""Sums over runs of neighbouring sensors, written as vector code.
+
+The compiler's own loops spend longer on starting and ending than on so few terms. Offsets are
+flat, arrays are contiguous, and no bound is checked.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+RUN = 32
+BLOCK = 8
+
+_SINGLE = ir.FloatType()
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, lanes: int) -> Any:
+    element = builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
+    vector = ir.VectorType(context.get_data_type(kind.dtype), lanes)
+    return builder.bitcast(element, vector.as_pointer())
+
+
+def _run_sum(_: Any, weights: Any, first_weight: Any, light: Any, first_sensor: Any) -> Any:
+    """The sum of `RUN` consecutive terms, from these offsets in two float32 arrays."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def load(k: int) -> Any:
+            at = _address(context, builder, signature.args[k], arguments[k], arguments[k + 1], RUN)
+            return builder.load(at, align=4)
+
+        weight, level = load(0), load(2)
+        zero, level = ir.Constant(weight.type, None), builder.fadd(level, weight)
+        level = builder.select(builder.fcmp_ordered(">", level, zero), level, zero)
+        add_up = cgutils.get_or_insert_function(
+            builder.module,
+            ir.FunctionType(_SINGLE, [_SINGLE, weight.type]),
+            f"llvm.vector.reduce.fadd.v{RUN}f32",
+        )
+        terms = builder.fmul(weight, level)
+        return builder.call(add_up, [ir.Constant(_SINGLE, -0.0), terms], fastmath=("reassoc",))
+
+    return types.float32(weights, types.int64, light, types.int64), generate
+
+
+def _screen_block(
+    _: Any, weights: Any, needs: Any, sensors: Any, light: Any, codes: Any, out: Any, first: Any
+) -> Any:
+    """For `BLOCK` runs j from `first`: `out` is `codes` where Σ w·light ≥ `needs`, and else 0."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def address(k: int, offset: Any, lanes: int) -> Any:
+            return _address(context, builder, signature.args[k], arguments[k], offset, lanes)
+
+        def load(k: int, offset: Any, lanes: int) -> Any:
+            return builder.load(address(k, offset, lanes), align=1)
+
+        def folded(left: Any, right: Any, width: int) -> Any:
+            """Add each group of `width` lanes to the next, over both vectors."""
+            low = [lane for lane in range(2 * BLOCK) if not lane // width % 2]
+            mask = ir.VectorType(ir.IntType(32), BLOCK)
+            return builder.fadd(
+                *(
+                    builder.shuffle_vector(left, right, mask([lane + shift for lane in low]))
+                    for shift in (0, width)
+                )
+            )
+
+        start, sums = arguments[6], []
+        for column in range(BLOCK):
+            run = builder.add(start, start.type(column))
+            sensor = builder.extract_element(load(2, run, 1), ir.IntType(32)(0))
+            offsets = builder.mul(run, run.type(RUN)), builder.zext(sensor, run.type)
+            total = None
+            for lane in range(0, RUN, BLOCK):
+                weight, level = (
+                    load(k, builder.add(offset, run.type(lane)), BLOCK)
+                    for k, offset in zip((0, 3), offsets, strict=True)
+                )
+                terms = builder.fmul(weight, level)
+                total = terms if total is None else builder.fadd(total, terms)
+            sums.append(total)
+        # One tree for all the runs takes half the steps of a sum across each.
+        for width in (4, 2, 1):
+            sums = [folded(sums[k], sums[k + 1], width) for k in range(0, len(sums), 2)]
+        reached = builder.fcmp_ordered(">=", sums[0], load(1, start, BLOCK))
+        given = load(4, start, BLOCK)
+        verdicts = builder.and_(given, builder.sext(reached, given.type))
+        builder.store(verdicts, address(5, start, BLOCK), align=1)
+
+    return types.void(weights, needs, sensors, light, codes, out, types.int64), generate
+
+
+run_sum = intrinsic(_run_sum)
+screen_block = intrinsic(_screen_block)
