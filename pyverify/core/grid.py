@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy import fft
 
-from pyverify.core.types import Booleans, Complexes, Floats
+from pyverify.core.types import Booleans, Complexes, Floats, Integers
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,11 @@ class Grid:
     def k(self) -> Floats:
         """Each mode's |k|."""
         return np.asarray(np.hypot(self.ky, self.kx))
+
+    @cached_property
+    def distinct_k(self) -> tuple[Floats, Integers]:
+        """The values that |k| takes, and which of them each flattened mode has."""
+        return np.unique(self.k.ravel(), return_inverse=True)
 
     @cached_property
     def multiplicity(self) -> Floats:

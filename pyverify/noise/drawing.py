@@ -13,7 +13,7 @@ from pyverify.core.types import Complexes, Floats
 if TYPE_CHECKING:
     from pyverify.noise.model import NoiseModel
 
-_BATCH_PIXELS = 2**18
+_BATCH_PIXELS = 2**17
 
 
 def draw_latents(model: "NoiseModel", indices: Sequence[int], seed: int) -> Floats:

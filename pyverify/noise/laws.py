@@ -62,7 +62,8 @@ class Normal(LatentLaw):
         return self._scaled(z), special.softmax(-(z**2) / 2)
 
     def _scaled(self, z: Floats) -> Floats:
-        return np.clip(self.mean + self.sd * z, self.minimum, None)
+        values = self.mean + self.sd * z
+        return values if self.minimum is None else np.maximum(values, self.minimum)
 
 
 class Uniform(LatentLaw):

@@ -60,6 +60,10 @@ class PowerLaw(Component):
 
     def density(self, grid: Grid, modes: Modes, values: dict[str, Any]) -> Floats:
         """S at those modes."""
+        if isinstance(modes, slice) and np.size(values["slope"]) > 1:
+            # Many whole spectra: each power is taken once for all the modes that share it.
+            distinct, places = grid.distinct_k
+            return _power_law(distinct, values).take(places[modes], axis=-1)
         return _power_law(grid.k.ravel()[modes], values)
 
 
