@@ -16,6 +16,7 @@ Result = TypeVar("Result")
 
 _PREFIX = "pyverify"
 _WORTH_THREADS = 2**16
+_REUSED_BYTES = 31 * 2**20
 
 
 def thread_count() -> int:
@@ -55,6 +56,9 @@ def array_map(
 @cache
 def _pool(workers: int) -> ThreadPoolExecutor:
     """One pool for the process: a new thread must first warm its allocator and torch's caches."""
+    # Once it has freed a block this large, glibc keeps smaller ones for reuse. Until then it gives
+    # each batch's arrays back to the system, and faulting them in again takes a tenth of the time.
+    bytes(_REUSED_BYTES)
     return ThreadPoolExecutor(workers, thread_name_prefix=_PREFIX)
 
 
