@@ -12,13 +12,12 @@ import numpy as np
 from pyverify.core.jit import kernel
 from pyverify.core.types import Floats, Integers
 from pyverify.observability.instrument import Instrument
-from pyverify.observability.kernels.terms import aligned_zeros, single, term
+from pyverify.observability.kernels.terms import aligned_zeros, single
+from pyverify.observability.kernels.vectors import GROUP, group_sum
 from pyverify.observability.light import Summary
 from pyverify.observability.provenance import Types
 
-_GROUP = 16
 _SENSORS_A_GROUP = 600
-_STREAMS = 4
 _STRETCH = 1024
 _SAFELY_UNDER = 0.99
 
@@ -44,19 +43,19 @@ class DenseKernel:
     def build(cls, instrument: Instrument) -> Self:
         """Lay out every column."""
         sensors, count = instrument.operator.shape
-        weights = aligned_zeros(count, -(-sensors // _GROUP) * _GROUP)
+        weights = aligned_zeros(count, -(-sensors // GROUP) * GROUP)
         for part, slab in instrument.weights():
             weights[:, part] = single(slab).T
-        shape = (sensors // _SENSORS_A_GROUP, count, _GROUP)
+        shape = (sensors // _SENSORS_A_GROUP, count, GROUP)
         heads = np.empty(shape, dtype=np.float32)
         places: Integers = np.empty(shape, dtype=np.min_scalar_type(max(sensors, 2**16 - 1)))
         sizes = np.empty((count, 3))
-        length = shape[0] * _GROUP
+        length = shape[0] * GROUP
         for j, column in enumerate(weights):
             largest = np.argpartition(-column, length)[:length]
             largest = largest[np.argsort(-column[largest])]
             head = column[largest]
-            heads[:, j], places[:, j] = head.reshape(-1, _GROUP), largest.reshape(-1, _GROUP)
+            heads[:, j], places[:, j] = head.reshape(-1, GROUP), largest.reshape(-1, GROUP)
             sizes[j] = np.linalg.norm(column.astype(float)), head.sum(), head @ head
         return cls(weights, heads, places, sizes)
 
@@ -92,47 +91,51 @@ def _screen(
     types: Types,
     out: Types,
 ) -> None:
+    a = b = c = waiting = 0  # The last columns that wait for a full sum, and how many do.
     for j in range(out.size):
         if types[j] == 0 or sizes[j, 0] * (norm + sizes[j, 0]) < _SAFELY_UNDER:
             out[j] = 0
             continue
-        power = 0.0
+        out[j], power = types[j], np.float32(0)
         # A head that is not expected to reach 1 would only delay the full sum.
         if sizes[j, 1] * mean + sizes[j, 2] > 0.7:
             for group in range(len(heads)):
-                part = np.float32(0)
-                for k in range(_GROUP):
-                    part += term(heads[group, j, k], light[places[group, j, k]])
-                power += float(part)
+                power += group_sum(heads, places, (group * out.size + j) * GROUP, light)
                 if power >= 1:
                     break
         if power < 1:
-            power = _full_power(weights, j, light)
-        out[j] = types[j] * (power >= 1)
+            if waiting == 3:
+                _sum_four(weights, (a, b, c, j), light, out)
+            a, b, c, waiting = j, a, b, (waiting + 1) % 4
+    if waiting:
+        _sum_four(weights, (a, a, b if waiting > 1 else a, c if waiting > 2 else a), light, out)
 
 
 @kernel
-def _full_power(weights: Floats, j: int, light: Floats) -> float:
-    """The power, or a partial sum that has reached 1.
+def _sum_four(weights: Floats, columns: tuple[int, ...], light: Floats, out: Types) -> None:
+    """Write `no-signal` for those columns whose power is under 1.
 
-    A long column is read in several streams, which memory serves faster than one. Unsigned
-    indices need no test for a negative, so the loops become vector code.
+    Four share each load of the light, and memory serves several streams faster than one.
+    Unsigned indices need no test for a negative, so the loop becomes vector code.
     """
-    power, share = 0.0, light.size // (_STREAMS * _STRETCH) * _STRETCH
-    for start in range(0, share, _STRETCH):
-        part = np.float32(0)
-        for i in range(np.uint64(start), np.uint64(start + _STRETCH)):
-            for stream in range(_STREAMS):
-                at = i + np.uint64(stream * share)
-                part += term(weights[j, at], light[at])
-        power += float(part)
-        if power >= 1:
-            return power
-    for start in range(_STREAMS * share, light.size, _STRETCH):
-        part = np.float32(0)
+    a, b, c, d = columns
+    powers = (0.0, 0.0, 0.0, 0.0)
+    for start in range(0, light.size, _STRETCH):
+        p = q = r = s = np.float32(0)
         for i in range(np.uint64(start), np.uint64(min(start + _STRETCH, light.size))):
-            part += term(weights[j, i], light[i])
-        power += float(part)
-        if power >= 1:
-            break
-    return power
+            live = np.float32(1) if light[i] >= 0 else np.float32(0)
+            level = light[i] if light[i] >= 0 else np.float32(0)
+            p += weights[a, i] * (level + live * weights[a, i])
+            q += weights[b, i] * (level + live * weights[b, i])
+            r += weights[c, i] * (level + live * weights[c, i])
+            s += weights[d, i] * (level + live * weights[d, i])
+        powers = (
+            powers[0] + float(p),
+            powers[1] + float(q),
+            powers[2] + float(r),
+            powers[3] + float(s),
+        )
+        if min(powers) >= 1:
+            return
+    for k in range(4):
+        out[columns[k]] *= powers[k] >= 1

@@ -1,4 +1,4 @@
-"""Sums over runs of neighbouring sensors, written as vector code.
+"""Sums of a few terms, written as vector code.
 
 The compiler's own loops spend longer on starting and ending than on so few terms. Offsets are
 flat, arrays are contiguous, and no bound is checked.
@@ -13,6 +13,7 @@ from numba.extending import intrinsic
 
 RUN = 32
 BLOCK = 8
+GROUP = 16
 
 _SINGLE = ir.FloatType()
 
@@ -23,6 +24,38 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, lan
     return builder.bitcast(element, vector.as_pointer())
 
 
+def _sum_of_terms(builder: Any, weight: Any, light: Any) -> Any:
+    zero, level = ir.Constant(weight.type, None), builder.fadd(light, weight)
+    level = builder.select(builder.fcmp_ordered(">", level, zero), level, zero)
+    add_up = cgutils.get_or_insert_function(
+        builder.module,
+        ir.FunctionType(_SINGLE, [_SINGLE, weight.type]),
+        f"llvm.vector.reduce.fadd.v{weight.type.count}f32",
+    )
+    terms = builder.fmul(weight, level)
+    return builder.call(add_up, [ir.Constant(_SINGLE, -0.0), terms], fastmath=("reassoc",))
+
+
+def _group_sum(_: Any, weights: Any, sensors: Any, first: Any, light: Any) -> Any:
+    """The sum of `GROUP` terms from offset `first`, each with the light of its own sensor."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def load(k: int, offset: Any, lanes: int) -> Any:
+            at = _address(context, builder, signature.args[k], arguments[k], offset, lanes)
+            vector = builder.load(at, align=1)
+            return vector if lanes > 1 else builder.extract_element(vector, offset.type(0))
+
+        start = arguments[2]
+        weight = load(0, start, GROUP)
+        levels = ir.Constant(weight.type, None)
+        for lane in map(start.type, range(GROUP)):
+            sensor = builder.zext(load(1, builder.add(start, lane), 1), start.type)
+            levels = builder.insert_element(levels, load(3, sensor, 1), lane)
+        return _sum_of_terms(builder, weight, levels)
+
+    return types.float32(weights, sensors, types.int64, light), generate
+
+
 def _run_sum(_: Any, weights: Any, first_weight: Any, light: Any, first_sensor: Any) -> Any:
     """The sum of `RUN` consecutive terms, from these offsets in two float32 arrays."""
 
@@ -31,16 +64,7 @@ def _run_sum(_: Any, weights: Any, first_weight: Any, light: Any, first_sensor: 
             at = _address(context, builder, signature.args[k], arguments[k], arguments[k + 1], RUN)
             return builder.load(at, align=4)
 
-        weight, level = load(0), load(2)
-        zero, level = ir.Constant(weight.type, None), builder.fadd(level, weight)
-        level = builder.select(builder.fcmp_ordered(">", level, zero), level, zero)
-        add_up = cgutils.get_or_insert_function(
-            builder.module,
-            ir.FunctionType(_SINGLE, [_SINGLE, weight.type]),
-            f"llvm.vector.reduce.fadd.v{RUN}f32",
-        )
-        terms = builder.fmul(weight, level)
-        return builder.call(add_up, [ir.Constant(_SINGLE, -0.0), terms], fastmath=("reassoc",))
+        return _sum_of_terms(builder, load(0), load(2))
 
     return types.float32(weights, types.int64, light, types.int64), generate
 
@@ -93,5 +117,6 @@ def _screen_block(
     return types.void(weights, needs, sensors, light, codes, out, types.int64), generate
 
 
+group_sum = intrinsic(_group_sum)
 run_sum = intrinsic(_run_sum)
 screen_block = intrinsic(_screen_block)
