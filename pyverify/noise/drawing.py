@@ -30,9 +30,7 @@ def draw_modes(model: "NoiseModel", indices: Sequence[int], seed: int) -> Comple
     spectra = model.gaussian_spectra(_latents(model, generators))
     modes = np.empty((len(indices), *grid.mode_shape), complex)
     for rng, spectrum, out in zip(generators, spectra, modes, strict=True):
-        gaussian_modes(
-            rng, np.require(spectrum, requirements="W").reshape(out.shape), grid.shape[1], out
-        )
+        gaussian_modes(rng, spectrum.reshape(out.shape), grid.shape[1], out)
     for part, shape in zip(model.structure, model.event_shapes, strict=False):
         painted = grid.forward(np.array([part.paint(grid, rng) for rng in generators]))
         painted[:, 0, 0] -= part.painted_mean(grid) * np.sqrt(grid.size)
