@@ -13,13 +13,15 @@ OPERATORS = {
 }
 
 
+@pytest.mark.parametrize("brightness", [1, 0])
 @pytest.mark.parametrize("lost", [0, 0.05])
 @pytest.mark.parametrize("name", OPERATORS)
-def test_columns_a_hair_from_the_threshold_fall_on_their_own_side(name, lost):
+def test_columns_a_hair_from_the_threshold_fall_on_their_own_side(name, lost, brightness):
     rng = np.random.default_rng(0)
     kernel, draw = OPERATORS[name]
     operator = draw(rng)
-    frame, live = rng.exponential(size=len(operator)), rng.random(len(operator)) >= lost
+    frame = brightness * rng.exponential(size=len(operator))
+    live = rng.random(len(operator)) >= lost
     responds = rng.random(operator.shape[1]) < 0.5
     step = np.full(len(responds), 1e-3)
     for _ in range(60):  # Both terms count, so the response is not linear in the step.
