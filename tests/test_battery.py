@@ -5,9 +5,6 @@ import json
 
 import pytest
 
-from pyverify.battery import non_gaussian
-from pyverify.battery.check import Runner
-from pyverify.battery.run import CHECKS
 from pyverify.core.effort import Effort
 from pyverify.information.ladder import fields
 from pyverify.information.ladder.moments import MomentMeter, Moments
@@ -16,6 +13,9 @@ from pyverify.information.pixels import PixelLaw
 from pyverify.information.preparation import prepare
 from pyverify.noise.catalogue import catalogue
 from pyverify.noise.model import NoiseModel
+from pyverify.studies.battery import non_gaussian
+from pyverify.studies.battery.check import Runner
+from pyverify.studies.battery.run import CHECKS
 
 
 def wrap(patch, owner, name, change):

@@ -19,7 +19,7 @@ def test_the_wheel_carries_its_data_and_runs_alone(tmp_path):
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(tmp_path / "site")
         names = archive.namelist()
-    assert {"pyverify/lean/lean-toolchain", "pyverify/report/templates/page.html"} <= set(names)
+    assert {"pyverify/lean/lean-toolchain", "pyverify/core/page.html"} <= set(names)
     assert not any(".lake" in name for name in names)
 
     script = "import pyverify.cli as c, sys; print(c.__file__, file=sys.stderr); c.main()"

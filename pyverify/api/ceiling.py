@@ -11,10 +11,10 @@ from pyverify.api.noise import NoiseLike, NoiseOptions, beam_for, resolve_noise
 from pyverify.api.optics import TemplateLike, resolve_templates
 from pyverify.core.effort import Effort
 from pyverify.core.errors import InputError
+from pyverify.data.documents import explaining
+from pyverify.data.results import find_records
 from pyverify.information.cells import Options, dense_cell, map_cells, model_cells
 from pyverify.information.result import Ceiling
-from pyverify.io.documents import explaining
-from pyverify.io.results import find_records
 from pyverify.noise.dense import DenseMixture
 from pyverify.noise.maps import MapSet
 

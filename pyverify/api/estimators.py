@@ -9,12 +9,12 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from pyverify.core.errors import InputError
+from pyverify.data.callables import load_callable
+from pyverify.data.tables import TABLE_ENDINGS, read_columns
 from pyverify.estimators.base import Estimator
 from pyverify.estimators.catalogue import load_estimator
 from pyverify.estimators.certification.table import COLUMNS, Predictions
 from pyverify.estimators.certification.trial import Function
-from pyverify.io.callables import load_callable
-from pyverify.io.tables import TABLE_ENDINGS, read_columns
 
 EstimatorLike = Function | str | PathLike[str] | Mapping[str, ArrayLike]
 

@@ -10,13 +10,13 @@ from pyverify.api.models import model_header
 from pyverify.core.errors import InputError
 from pyverify.core.progress import track
 from pyverify.core.types import Floats
+from pyverify.data.arrays import split_selector
+from pyverify.data.labels import check_labels, labels_path, write_labels
+from pyverify.data.map_files import files_named
+from pyverify.data.stacks import check_destination, stack_bytes, write_stack
 from pyverify.estimators.bench.amplitudes import Amplitudes
 from pyverify.estimators.bench.base import Bench
 from pyverify.estimators.bench.simulated import ModelBench
-from pyverify.io.arrays import split_selector
-from pyverify.io.labels import check_labels, labels_path, write_labels
-from pyverify.io.map_files import files_named
-from pyverify.io.stacks import check_destination, stack_bytes, write_stack
 
 
 def check_not_an_input(path: Path, arguments: Iterable[object]) -> None:

@@ -10,8 +10,8 @@ from pyverify.api.optics import resolve_beam
 from pyverify.core.beams import GaussianBeam
 from pyverify.core.errors import InputError, unknown_name
 from pyverify.core.lengths import to_arcsec
-from pyverify.io.arrays import split_selector
-from pyverify.io.documents import explaining, read_toml
+from pyverify.data.arrays import split_selector
+from pyverify.data.documents import explaining, read_toml
 from pyverify.noise.catalogue import catalogue
 from pyverify.noise.model import NoiseModel
 

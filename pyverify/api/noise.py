@@ -13,9 +13,9 @@ from pyverify.core.errors import InputError
 from pyverify.core.lengths import to_arcsec
 from pyverify.core.templates import ImageTemplate, Template
 from pyverify.core.types import Floats
-from pyverify.io.arrays import split_selector
-from pyverify.io.map_files import read_map_files
-from pyverify.io.maps import MapFile, read_maps
+from pyverify.data.arrays import split_selector
+from pyverify.data.map_files import read_map_files
+from pyverify.data.maps import MapFile, read_maps
 from pyverify.noise.catalogue import catalogue
 from pyverify.noise.maps import MapSet
 from pyverify.noise.model import NoiseModel

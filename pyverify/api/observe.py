@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from pyverify.core.errors import InputError
 from pyverify.core.types import Booleans, Floats
-from pyverify.io.arrays import split_selector
-from pyverify.io.operators import Source, StoredOperator, read_operator, read_values
+from pyverify.data.arrays import split_selector
 from pyverify.observability import Observer, inputs
+from pyverify.observability.files import Source, StoredOperator, read_operator, read_values
 from pyverify.observability.observation import Observation, record_observation
 from pyverify.proofs.certificate import CertificateCheck, write_certificate
 from pyverify.proofs.instrument import Instrument

@@ -18,9 +18,9 @@ from pyverify.core.templates import (
     ImageTemplate,
     Template,
 )
-from pyverify.io.arrays import array_format, split_selector
-from pyverify.io.maps import read_maps
-from pyverify.io.profiles import names_a_profile, read_profile
+from pyverify.data.arrays import array_format, split_selector
+from pyverify.data.maps import read_maps
+from pyverify.data.profiles import names_a_profile, read_profile
 
 BeamLike = str | PathLike[str] | np.ndarray | Profile | Beam
 TemplateLike = str | PathLike[str] | np.ndarray | Profile | Template

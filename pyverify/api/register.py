@@ -11,6 +11,8 @@ from pyverify.api.noise import NoiseLike, NoiseOptions
 from pyverify.api.optics import TemplateLike
 from pyverify.core.effort import Effort
 from pyverify.core.errors import InputError
+from pyverify.core.output import check_writable, replacing
+from pyverify.data.documents import explaining
 from pyverify.estimators.bench.amplitudes import DEFAULT_AMPLITUDES, Amplitudes
 from pyverify.estimators.bench.base import DEFAULT_COUNT
 from pyverify.estimators.bench.simulated import Purpose
@@ -20,8 +22,6 @@ from pyverify.estimators.certification.registration import (
     source_moments,
 )
 from pyverify.estimators.certification.result import BandRule
-from pyverify.io.documents import explaining
-from pyverify.io.output import check_writable, replacing
 
 _MAX_BYTES = 2**20
 

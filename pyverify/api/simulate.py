@@ -10,7 +10,7 @@ from pyverify.api.noise import NoiseLike, NoiseOptions, resolve_noise
 from pyverify.api.optics import TemplateLike
 from pyverify.core.errors import InputError
 from pyverify.core.progress import track
-from pyverify.io.stacks import write_stack
+from pyverify.data.stacks import write_stack
 from pyverify.noise.drawing import batch_size
 from pyverify.noise.model import NoiseModel
 

@@ -15,6 +15,7 @@ from pyverify.core.effort import Effort
 from pyverify.core.errors import InputError, unknown_name
 from pyverify.core.templates import Template
 from pyverify.core.types import Floats
+from pyverify.data.weights import check_destination
 from pyverify.estimators.base import Card, Estimator
 from pyverify.estimators.bench.amplitudes import DEFAULT_PRIOR, Amplitudes
 from pyverify.estimators.bench.base import Bench
@@ -24,7 +25,6 @@ from pyverify.estimators.bench.observed import MapBench, cutout_shape
 from pyverify.estimators.bench.simulated import Purpose
 from pyverify.estimators.catalogue import KINDS, Recipe, make_estimator
 from pyverify.information.preparation.tiles import MIN_GROUPS
-from pyverify.io.weights import check_destination
 from pyverify.noise.maps import MapSet
 
 LOSSES = ("plain", "corrected")

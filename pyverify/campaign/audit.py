@@ -9,22 +9,22 @@ from typing import Literal
 
 from platformdirs import user_cache_path
 
-from pyverify.battery.check import Check
-from pyverify.battery.ordering import audit_ordering
-from pyverify.battery.run import Battery, run_battery
 from pyverify.campaign.agreement import SIGMAS, first_difference, same_arithmetic
 from pyverify.campaign.folder import Folder, checksum
 from pyverify.campaign.grounds import ceilings_in, grounds
+from pyverify.campaign.page.summary import table_csv
 from pyverify.campaign.plan import Plan
 from pyverify.campaign.results import Stored, attempt, check_device, code_digest, package_versions
 from pyverify.core.effort import Effort
 from pyverify.core.errors import CheckFailedError, InputError
+from pyverify.core.output import replacing
 from pyverify.core.progress import track
 from pyverify.core.record import Record
 from pyverify.core.seeds import stream
-from pyverify.io.output import replacing
 from pyverify.proofs.theorems import Theorem
-from pyverify.report.campaign.summary import table_csv
+from pyverify.studies.battery.check import Check
+from pyverify.studies.battery.ordering import audit_ordering
+from pyverify.studies.battery.run import Battery, run_battery
 
 _LISTED = 5
 

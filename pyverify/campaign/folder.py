@@ -15,9 +15,9 @@ from filelock import FileLock, Timeout
 from pyverify.campaign.plan import Entry, Plan
 from pyverify.campaign.results import Stored
 from pyverify.core.errors import CheckFailedError, InputError
+from pyverify.core.output import replacing
 from pyverify.core.package import digest
 from pyverify.core.record import Value
-from pyverify.io.output import replacing
 
 Content = TypeVar("Content", bound=Value)
 

@@ -5,13 +5,13 @@ from typing import Annotated, get_args
 from pydantic import Field
 
 from pyverify.estimators.certification.result import Certification
-from pyverify.experiments.ceilings import CeilingTask
-from pyverify.experiments.channel import Channel, ChannelTask
-from pyverify.experiments.codec import CodecTask, CodecTrial
-from pyverify.experiments.drift import DriftDetection, DriftTask
-from pyverify.experiments.false_advantages import FalseAdvantage, FalseAdvantageTask
-from pyverify.experiments.networks import NetworkTask
 from pyverify.information.result import Ceiling
+from pyverify.studies.ceilings import CeilingTask
+from pyverify.studies.channel import Channel, ChannelTask
+from pyverify.studies.codec import CodecTask, CodecTrial
+from pyverify.studies.drift import DriftDetection, DriftTask
+from pyverify.studies.false_advantages import FalseAdvantage, FalseAdvantageTask
+from pyverify.studies.networks import NetworkTask
 
 _Tasks = CeilingTask | NetworkTask | FalseAdvantageTask | ChannelTask | DriftTask | CodecTask
 _Results = Ceiling | Certification | FalseAdvantage | Channel | DriftDetection | CodecTrial

@@ -17,7 +17,7 @@ from pyverify.core.effort import Effort
 from pyverify.core.errors import InputError, unknown_name
 from pyverify.core.package import carried_folder
 from pyverify.core.record import Parameters, Value
-from pyverify.io.documents import explaining, read_toml
+from pyverify.data.documents import explaining, read_toml
 
 MAX_CELLS = 10_000
 _NAME = r"[A-Za-z0-9][A-Za-z0-9_.,=+-]{0,199}"

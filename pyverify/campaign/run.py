@@ -119,7 +119,7 @@ def _report(folder: Folder, plan: Plan, computed: list[str], failed: dict[str, s
     content = run.model_dump(mode="json", exclude={"computed"}) | {"code": code_digest(without=())}
     with folder.reporting(content) as current:
         if not current:
-            from pyverify.report.campaign.files import write_report
+            from pyverify.campaign.page.files import write_report
 
             write_report(run, page=folder.page, table=folder.table, figures=folder.figures)
     return run

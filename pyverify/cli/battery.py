@@ -25,9 +25,9 @@ def battery(
 ) -> None:
     """Check the methods on noise whose answer is known."""
     from pyverify.api.ceiling import load_ceilings
-    from pyverify.battery.run import run_battery
     from pyverify.cli.terminal import progress_bars, show
-    from pyverify.report.content import Summary
+    from pyverify.core.summary import Summary
+    from pyverify.studies.battery.run import run_battery
 
     stored = [result for path in results or () for result in load_ceilings(path)]
     with progress_bars():

@@ -77,8 +77,8 @@ def audit(
 ) -> None:
     """Certify that DIR is complete, unedited, consistent and reproducible."""
     from pyverify.campaign.audit import audit_campaign
+    from pyverify.campaign.page.audit import summarise
     from pyverify.cli.terminal import progress_bars, show
-    from pyverify.report.campaign.audit import summarise
 
     with progress_bars():
         certificate = audit_campaign(folder, recompute=recompute, seed=seed, device=device)
@@ -99,16 +99,16 @@ def names() -> None:
     """The built-in campaigns."""
     from pyverify.campaign.plan import built_in
     from pyverify.cli.terminal import show
-    from pyverify.io.documents import read_toml
-    from pyverify.report.content import Summary, Table
+    from pyverify.core.summary import Summary, Table
+    from pyverify.data.documents import read_toml
 
     rows = [(name, read_toml(path)["title"]) for name, path in built_in().items()]
     show(Summary("Built-in campaigns", [Table(("name", "what it computes"), rows)]))
 
 
 def _show(result: "CampaignRun", folder: Path, *, as_json: bool) -> None:
+    from pyverify.campaign.page.summary import summarise
     from pyverify.cli.terminal import note, show
-    from pyverify.report.campaign.summary import summarise
 
     show(summarise(result), result, as_json=as_json)
     note(f"The report is {folder / 'report.html'}")

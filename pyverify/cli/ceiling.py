@@ -38,7 +38,7 @@ def ceiling(
     """The most that any estimator can gain over the matched filter."""
     from pyverify.api.ceiling import ceiling as compute
     from pyverify.cli.terminal import progress_bars, show
-    from pyverify.io.output import check_report
+    from pyverify.core.output import check_report
     from pyverify.report.ceiling import summarise
 
     check_report(report)
@@ -57,7 +57,7 @@ def ceiling(
     summary = summarise(result)
     show(summary, result, as_json=as_json)
     if report is not None:
+        from pyverify.core.page import write_page
         from pyverify.report.ceiling_figures import figures
-        from pyverify.report.page import write_page
 
         write_page(report, summary, figures(result), result)

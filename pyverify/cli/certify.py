@@ -51,7 +51,7 @@ def certify(
     """Whether an estimator's gain over the matched filter is real."""
     from pyverify.api.certify import certify as judge
     from pyverify.cli.terminal import progress_bars, show
-    from pyverify.io.output import check_report
+    from pyverify.core.output import check_report
     from pyverify.report.certify import summarise
 
     check_report(report)
@@ -74,8 +74,8 @@ def certify(
     summary = summarise(result)
     show(summary, result, as_json=as_json)
     if report is not None:
+        from pyverify.core.page import write_page
         from pyverify.report.certify_figures import figures
-        from pyverify.report.page import write_page
 
         write_page(report, summary, figures(result), result)
     if result.verdict == "impossible":

@@ -21,7 +21,7 @@ def models(
     from pyverify.api.models import model
     from pyverify.api.models import models as built_in
     from pyverify.cli.terminal import show
-    from pyverify.report.content import Summary, Table
+    from pyverify.core.summary import Summary, Table
 
     if name is not None:
         fields = model(name).model_dump(mode="json", exclude_none=True)

@@ -64,10 +64,10 @@ def observe(
     """Say which coefficients an instrument measures."""
     from pyverify.api import observe as api
     from pyverify.cli.terminal import progress_bars, show
-    from pyverify.io.output import check_report
+    from pyverify.core.output import check_report
+    from pyverify.observability.summary import summarise
     from pyverify.proofs.certificate import check_destination
-    from pyverify.report.observe import summarise
-    from pyverify.report.proofs import certificate_sentence
+    from pyverify.proofs.summary import certificate_sentence
 
     check_report(report)
     if certificate is not None:
@@ -94,8 +94,8 @@ def observe(
         notes += check.notes
         summary = replace(summary, parts=[*summary.parts, *parts], notes=[*summary.notes, *notes])
     if report is not None:
-        from pyverify.report.observe_figures import draw
-        from pyverify.report.page import write_page
+        from pyverify.core.page import write_page
+        from pyverify.observability.figures import draw
 
         write_page(report, summary, draw(result, observed.grid), result)
     show(summary, result, as_json=as_json)

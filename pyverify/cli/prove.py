@@ -20,7 +20,7 @@ def prove(
     The first run installs Lean and builds the proofs in your cache folder.
     """
     from pyverify.cli.terminal import progress_bars, show
-    from pyverify.report.proofs import certificate_summary, proof_summary
+    from pyverify.proofs.summary import certificate_summary, proof_summary
 
     if certificate is None:
         from pyverify.proofs import verification

@@ -9,7 +9,7 @@ from rich.console import Console
 
 from pyverify.core.progress import watching
 from pyverify.core.record import Record
-from pyverify.report.content import Summary
+from pyverify.core.summary import Summary
 
 
 def _console(*, stderr: bool = False) -> Console:

@@ -13,8 +13,8 @@ from pydantic import Field
 from pyverify.core.errors import InputError
 from pyverify.core.record import Record
 from pyverify.core.types import Floats
+from pyverify.data.weights import write_weights
 from pyverify.estimators.bench.fingerprints import Fingerprints
-from pyverify.io.weights import write_weights
 
 Arrays = dict[str, np.ndarray]
 Kind = Literal[

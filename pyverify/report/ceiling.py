@@ -1,9 +1,9 @@
 """A ceiling in words and tables."""
 
 from pyverify.core.estimate import Estimate
+from pyverify.core.summary import Summary, Table
 from pyverify.information.result import Ceiling, Cell
 from pyverify.information.verdict import moves
-from pyverify.report.content import Summary, Table
 
 
 def summarise(result: Ceiling) -> Summary:

@@ -2,9 +2,9 @@
 
 from matplotlib.figure import Figure
 
+from pyverify.core.plots import GAIN, Palette, add_legend, dots, new_figure, palette_of
 from pyverify.information.result import Ceiling
 from pyverify.report.ceiling_panels import PANELS, Panel
-from pyverify.report.plots import GAIN, Palette, add_legend, dots, new_figure, palette_of
 
 
 def figures(result: Ceiling) -> dict[str, Figure]:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.axes import Axes
 
+from pyverify.core.plots import GAIN, Palette, dots, plain_log_ticks
 from pyverify.information.result import Ceiling
 from pyverify.noise.model import NoiseModel
-from pyverify.report.plots import GAIN, Palette, dots, plain_log_ticks
 
 _PATCH = 128
 _FREQUENCY = "|k| (cycles per pixel)"

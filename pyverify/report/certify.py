@@ -3,10 +3,10 @@
 import numpy as np
 
 from pyverify.core.estimate import Estimate
+from pyverify.core.summary import Summary, Table
 from pyverify.estimators.base import Card
 from pyverify.estimators.certification.registration import Registration
 from pyverify.estimators.certification.result import Certification
-from pyverify.report.content import Summary, Table
 
 REFERENCES = {
     "ensemble": "matched filter",

@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from pyverify.core.plots import new_figure
 from pyverify.estimators.certification.result import Certification
 from pyverify.report.certify import REFERENCES
-from pyverify.report.plots import new_figure
 
 _STYLES = ("-", (0, (1, 2)), (0, (5, 3)), (0, (6, 2, 1, 2)), (0, (2, 1)))
 

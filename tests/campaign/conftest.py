@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from pyverify.battery.check import Check
-from pyverify.battery.run import Battery
 from pyverify.campaign import audit
+from pyverify.campaign.page import files
 from pyverify.campaign.run import run_campaign
-from pyverify.report.campaign import files
+from pyverify.studies.battery.check import Check
+from pyverify.studies.battery.run import Battery
 
 SMALL = """
 effort = "quick"

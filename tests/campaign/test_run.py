@@ -10,8 +10,8 @@ import pyverify
 from pyverify.campaign import run
 from pyverify.campaign.folder import Folder
 from pyverify.campaign.run import run_campaign
-from pyverify.experiments.ceilings import CeilingTask
 from pyverify.information.samples import ModelSample, Split
+from pyverify.studies.ceilings import CeilingTask
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 

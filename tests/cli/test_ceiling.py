@@ -8,7 +8,7 @@ import pytest
 from astropy.io import fits
 
 import pyverify
-from pyverify.io.arrays import read_array
+from pyverify.data.arrays import read_array
 
 
 def test_json_has_the_documented_keys(command, tmp_path):

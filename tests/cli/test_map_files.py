@@ -7,10 +7,10 @@ from astropy.io import fits
 
 import pyverify
 from pyverify.core.templates import COMPACT
+from pyverify.data import arrays, paging
+from pyverify.data.arrays import read_array
+from pyverify.data.maps import MapFile
 from pyverify.information.preparation.padding import blank_padding
-from pyverify.io import arrays, paging
-from pyverify.io.arrays import read_array
-from pyverify.io.maps import MapFile
 
 MAP = np.round(np.random.default_rng(0).standard_t(5, (190, 211)) * 500).astype(np.float32)
 SKY = {"CDELT1": -6 / 3600, "CDELT2": 6 / 3600, "BMAJ": 18 / 3600}

@@ -8,8 +8,8 @@ import pytest
 from astropy.io import fits
 
 from pyverify.campaign.plan import load_plan
-from pyverify.io import paging
-from pyverify.io.map_files import read_map_files
+from pyverify.data import paging
+from pyverify.data.map_files import read_map_files
 
 MAPS = np.random.default_rng(0).standard_t(5, (40, 24, 27))
 

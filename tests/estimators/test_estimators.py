@@ -9,9 +9,9 @@ import torch
 from safetensors.numpy import save_file
 
 from pyverify import InputError, ceiling, certify, load_estimator, train
+from pyverify.data.weights import read_weights
 from pyverify.estimators import score
 from pyverify.estimators.regression import squared_bias
-from pyverify.io.weights import read_weights
 from pyverify.noise.drawing import draw_latents
 from tests.estimators.planted import AMPLITUDES, small
 

@@ -7,11 +7,11 @@ import pytest
 
 from pyverify.proofs import verification
 from pyverify.proofs.sources import lean_folder
+from pyverify.proofs.summary import proof_summary
 from pyverify.proofs.theorems import theorems
 from pyverify.proofs.toolchain import find_toolchain
 from pyverify.proofs.verification import ProofCheck, check_project
 from pyverify.proofs.workspace import workspace
-from pyverify.report.proofs import proof_summary
 
 
 @pytest.fixture(scope="module")

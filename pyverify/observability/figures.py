@@ -1,0 +1,101 @@
+"""An observation in pictures."""
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from pyverify.core.plots import new_figure
+from pyverify.observability.observation import Observation
+
+_STYLES = {
+    "measured": ("#2a7ab0", "o"),
+    "confounded": ("#e69f00", "s"),
+    "unverified": ("#8e6bb8", "D"),
+    "no-signal": ("#c8372d", "x"),
+    "masked": ("#b9bfc7", "x"),
+}
+_MOST_COMBINATIONS = 6
+
+
+def draw(result: Observation, grid: tuple[int, ...] | None) -> dict[str, Figure]:
+    """The figures by caption. With no `grid`, a square number of coefficients is drawn square."""
+    side = math.isqrt(len(result.coefficients))
+    layout = "row by row"
+    if grid is None and side > 3 and side**2 == len(result.coefficients):
+        grid, layout = (side, side), "row by row on a square that their number suggests"
+    figures = {
+        "The smallest step that each coefficient can show, moving alone. A coefficient above the "
+        "dashed line is no-signal. No step shows for those marked along the top.": _steps(result)
+    }
+    if grid is not None:
+        figures[f"The type of each coefficient, {layout}."] = _types(result, grid)
+    if result.unseen_vectors:
+        shown = min(len(result.unseen_vectors), _MOST_COMBINATIONS)
+        caption = f"{shown} of {result.unseen_combinations} unseen combinations, as unit vectors."
+        figures[caption] = _combinations(result.unseen_vectors[:shown], grid)
+    return figures
+
+
+def _steps(result: Observation) -> Figure:
+    figure = new_figure()
+    axes = figure.subplots()
+    status = np.array([c.status for c in result.coefficients])
+    smallest = np.array([c.smallest_step for c in result.coefficients], dtype=float)
+    assumed = np.where(status == "masked", np.nan, [c.step for c in result.coefficients])
+    size = 4 if status.size < 1000 else 1.5
+    for name, (colour, marker) in _STYLES.items():
+        these = np.flatnonzero(status == name)
+        if these.size == 0:
+            continue
+        style: dict[str, Any] = {"color": colour, "markersize": size}
+        axes.plot(these, smallest[these], marker, label=f"{name} ({these.size})", **style)
+        blind = these[np.isnan(smallest[these])]
+        top = np.full(blind.size, 0.96)
+        axes.plot(blind, top, marker, transform=axes.get_xaxis_transform(), **style)
+    axes.plot(assumed, "--", color="#4a5566", drawstyle="steps-mid", lw=1, label="assumed step")
+    axes.set(yscale="log", xlabel="coefficient", ylabel="smallest detectable step", ymargin=0.15)
+    axes.set_xlim(-0.5 - 0.02 * status.size, 1.02 * status.size - 0.5)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    if np.isnan(smallest).any():
+        axes.fill_between([0, 1], 0.92, 1, color="#eef0f3", transform=axes.transAxes, zorder=0)
+        axes.text(1.01, 0.96, "none", transform=axes.transAxes, va="center", fontsize="small")
+    figure.legend(loc="outside upper center", ncols=6, frameon=False, fontsize="small")
+    return figure
+
+
+def _types(result: Observation, grid: tuple[int, ...]) -> Figure:
+    figure = new_figure(5.2, 3.6)
+    axes = figure.subplots()
+    names = list(_STYLES)
+    codes = np.reshape([names.index(c.status) for c in result.coefficients], grid)
+    colours = [colour for colour, _ in _STYLES.values()]
+    axes.imshow(
+        codes, ListedColormap(colours), vmin=-0.5, vmax=len(names) - 0.5, interpolation="nearest"
+    )
+    axes.set(xlabel="column", ylabel="row")
+    handles = [Patch(color=colours[code], label=names[code]) for code in np.unique(codes)]
+    figure.legend(handles=handles, loc="outside right upper", frameon=False)
+    return figure
+
+
+def _combinations(vectors: tuple[tuple[float, ...], ...], grid: tuple[int, ...] | None) -> Figure:
+    across = min(len(vectors), 3)
+    down = math.ceil(len(vectors) / across)
+    figure = new_figure(7.5, 2.6 * down)
+    for k, vector in enumerate(vectors, 1):
+        axes = figure.add_subplot(down, across, k, title=f"combination {k}")
+        if grid is None:
+            axes.vlines(range(len(vector)), 0, vector, color=_STYLES["measured"][0])
+            axes.axhline(0, color="#4a5566", lw=0.6)
+            axes.set_xlabel("coefficient")
+            axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+        else:
+            limit = np.abs(vector).max()
+            image = axes.imshow(np.reshape(vector, grid), "RdBu_r", vmin=-limit, vmax=limit)
+            figure.colorbar(image, shrink=0.8)
+    return figure

@@ -1,0 +1,147 @@
+"""The ceiling of one noise as a task, with the ladder beside an exact value if that is wanted."""
+
+import hashlib
+from abc import abstractmethod
+from typing import Any, Literal
+
+from pydantic import Field
+
+from pyverify.api.ceiling import ceiling
+from pyverify.api.models import model
+from pyverify.api.noise import NoiseOptions, beam_for, resolve_noise
+from pyverify.api.optics import resolve_templates
+from pyverify.core.beams import ImageBeam
+from pyverify.core.errors import InputError, unknown_name
+from pyverify.core.estimate import Bound, Estimate
+from pyverify.data.arrays import split_selector
+from pyverify.data.map_files import files_named
+from pyverify.information.result import Ceiling
+from pyverify.noise.maps import MapSet
+from pyverify.noise.model import NoiseModel
+from pyverify.studies.task import Task, file_digest
+
+
+class NoiseTask(Task):
+    """A task on one noise. The fields are the arguments of `pyverify.ceiling`.
+
+    Attributes:
+        model: Changes to the noise model, as `pyverify.model` takes them.
+    """
+
+    noise: str
+    model: dict[str, Any] = Field(default_factory=dict)
+    beam: str | None = None
+    pixel: str | None = None
+    periodic: bool = False
+    mask: str | None = None
+    depth: str | None = None
+
+    @property
+    @abstractmethod
+    def shapes(self) -> tuple[str, ...]:
+        """The templates that it uses."""
+
+    def resolved(self) -> NoiseModel | MapSet:
+        """The model with its changes, or the maps."""
+        options = NoiseOptions(
+            beam=self.beam,
+            pixel=self.pixel,
+            periodic=self.periodic,
+            mask=self.mask,
+            depth=self.depth,
+        )
+        noise = resolve_noise(self.noise, **options)
+        if isinstance(noise, NoiseModel):
+            return model(noise, **self.model)
+        if self.model:
+            raise InputError(f"{self.noise} is a file of maps, so it has no model to change")
+        return noise
+
+    def inputs(self) -> dict[str, str]:
+        """The model as it resolves, and each file."""
+        noise = self.resolved()
+        beam_for(noise, resolve_templates(self.shapes, noise.pixel))
+        digests, names = {}, [*self.shapes, self.beam, self.mask, self.depth]
+        if isinstance(noise, NoiseModel):
+            image = noise.beam.image.values.tobytes() if isinstance(noise.beam, ImageBeam) else b""
+            digests["model"] = hashlib.sha256(noise.model_dump_json().encode() + image).hexdigest()
+        else:
+            names += files_named(self.noise)
+        for name in filter(None, names):
+            if (path := split_selector(name)[0]).is_file():
+                digests[name] = file_digest(path)
+        return digests
+
+
+class CeilingTask(NoiseTask):
+    """`pyverify.ceiling`.
+
+    Attributes:
+        ladder: Run the ladder on the model's maps even where the ceiling is known exactly. The
+            rung that validated best is then listed again, as `chosen`.
+    """
+
+    kind: Literal["ceiling"] = "ceiling"
+    templates: tuple[str, ...] = ("compact", "extended")
+    ladder: bool = False
+    maps_only: bool = False
+    keep_sources: bool = False
+    rungs: tuple[str, ...] | None = None
+
+    @property
+    def shapes(self) -> tuple[str, ...]:
+        """Its templates."""
+        return self.templates
+
+    def run(self, device: str | None = None) -> Ceiling:
+        """The tightest bracket, with the rungs."""
+        noise = self.resolved()
+
+        def compute(*, maps_only: bool) -> Ceiling:
+            return ceiling(
+                noise,
+                self.templates,
+                maps_only=maps_only,
+                keep_sources=self.keep_sources,
+                rungs=self.rungs,
+                effort=self.effort,
+                seed=self.seed,
+                device=device,
+            )
+
+        result = compute(maps_only=self.maps_only)
+        if not self.ladder or any(cell.rungs for cell in result.cells):
+            return result
+        cells = [
+            exact.model_copy(
+                update={
+                    "rungs": climbed.rungs | {"chosen": _estimate(climbed.lower)},
+                    "first_rung": climbed.first_rung,
+                    "heavy_tailed": climbed.heavy_tailed,
+                    "notes": list(dict.fromkeys(exact.notes + climbed.notes)),
+                }
+            )
+            for exact, climbed in zip(result.cells, compute(maps_only=True).cells, strict=True)
+        ]
+        return result.model_copy(update={"cells": cells})
+
+    def inputs(self) -> dict[str, str]:
+        """The noise's, once the rungs are known to exist."""
+        if self.rungs:
+            from pyverify.information.ladder.fields import RUNGS
+
+            if unknown := [name for name in self.rungs if name not in RUNGS]:
+                raise unknown_name("rung", unknown[0], RUNGS)
+        return super().inputs()
+
+    def cost(self) -> float:
+        """Chains cost the most, then the ladder, and exact values next to nothing."""
+        noise = self.resolved()
+        if isinstance(noise, MapSet):
+            return 1.0
+        climbs = self.ladder or self.maps_only or bool(noise.structure)
+        return 0.02 + climbs + (noise.counts is not None)
+
+
+def _estimate(bound: Bound) -> Estimate:
+    return Estimate(value=bound.value, error=bound.error)
