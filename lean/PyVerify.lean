@@ -1,12 +1,17 @@
 import PyVerify.Basic.Order
 import PyVerify.Basic.Sum
+import PyVerify.Basic.Derivative
 import PyVerify.Basic.Expectation
 import PyVerify.Observability.Provenance
 import PyVerify.Observability.Measurement
 import PyVerify.Observability.EarlyExit
+import PyVerify.Information.Score
 import PyVerify.Information.Ceiling
+import PyVerify.Information.FiniteShifts
+import PyVerify.Information.Processing
 import PyVerify.Information.Excess
 import PyVerify.Information.Latent
+import PyVerify.Information.Moves
 import PyVerify.Information.Chains
 import PyVerify.Information.Envelope
 import PyVerify.Information.Ordering
@@ -16,7 +21,7 @@ import PyVerify.Certificate.Specification
 import PyVerify.Certificate.Checker
 import PyVerify.Certificate.Soundness
 import PyVerify.Certificate.Parse
-import PyVerify.Models.Histogram
+import PyVerify.Models.Lattice
 import PyVerify.Models.Blend
 import PyVerify.Models.Examples
 import PyVerify.Models.Instruments

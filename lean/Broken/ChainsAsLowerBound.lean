@@ -8,6 +8,6 @@ Refuted by: PyVerify.chains_give_no_lower_bound
 
 open PyVerify
 
-theorem broken {Ω U R K : Type} [OrderedField K] (N : Noise Ω K) (S : Sampler N U R) :
+theorem broken {Ω K : Type} [OrderedField K] (N : Noise Ω K) (S : Sampler N) :
     S.product ≤ N.information :=
   two_chain_bound S

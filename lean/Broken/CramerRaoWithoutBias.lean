@@ -8,6 +8,6 @@ Refuted by: PyVerify.shrinkage_beats_unbiased_bound
 
 open PyVerify
 
-theorem broken {Ω K : Type} [OrderedField K] (N : Noise Ω K) (f : Ω → K) (regular : N.Regular f) :
+theorem broken {Ω K : Type} [OrderedField K] (N : Noise Ω K) (f : Ω → K) (hf : N.L2 f) :
     1 ≤ N.variance f * N.information :=
-  cramer_rao N regular
+  cramer_rao N hf

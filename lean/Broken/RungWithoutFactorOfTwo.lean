@@ -8,7 +8,7 @@ Refuted by: PyVerify.rung_needs_factor_of_two
 
 open PyVerify
 
-theorem broken {Ω K : Type} [OrderedField K] (N : Noise Ω K) (regular : N.Regular N.score) :
+theorem broken {Ω K : Type} [OrderedField K] (N : Noise Ω K) :
     N.slope N.score - N.inner N.score N.score = N.information := by
-  rw [← N.stein regular, Noise.information]
+  rw [← stein N N.l2_score, Noise.information]
   grind

@@ -42,15 +42,15 @@ theorem ceiling_can_exceed_one :
 
 /-- 1 ≤ V I is false for a biased estimator: a shrunk filter goes under it. -/
 theorem shrinkage_beats_unbiased_bound :
-    ¬ ∀ {Ω K : Type} [OrderedField K] (N : Noise Ω K) (f : Ω → K) (_ : N.Regular f),
+    ¬ ∀ {Ω K : Type} [OrderedField K] (N : Noise Ω K) (f : Ω → K) (_ : N.L2 f),
     1 ≤ N.variance f * N.information :=
   fun claim => absurd (claim binomial.noise (fun i => outcome i / 2) trivial) (by decide +kernel)
 
 /-- Without its factor of 2, the rung of the score is not I. -/
 theorem rung_needs_factor_of_two :
-    ¬ ∀ {Ω K : Type} [OrderedField K] (N : Noise Ω K) (_ : N.Regular N.score),
+    ¬ ∀ {Ω K : Type} [OrderedField K] (N : Noise Ω K),
     N.slope N.score - N.inner N.score N.score = N.information :=
-  fun claim => absurd (claim binomial.noise trivial) (by decide +kernel)
+  fun claim => absurd (claim binomial.noise) (by rw [Lattice.slope_eq]; decide +kernel)
 
 /-- A mixture's information can fall short of the well-inferable bound. -/
 theorem latent_is_not_always_inferred :
@@ -60,9 +60,77 @@ theorem latent_is_not_always_inferred :
 
 /-- Chains that start from the truth give no lower bound on I. -/
 theorem chains_give_no_lower_bound :
-    ¬ ∀ {Ω U R K : Type} [OrderedField K] (N : Noise Ω K) (S : Sampler N U R),
+    ¬ ∀ {Ω K : Type} [OrderedField K] (N : Noise Ω K) (S : Sampler N),
     S.product ≤ N.information :=
-  fun claim =>
-    absurd (claim _ (Histogram.lazySampler even background withSource)) (by decide +kernel)
+  fun claim => absurd (claim _ (crowdedSampler even)) (by decide +kernel)
+
+/-- The false score is not a score of binomial noise. -/
+theorem false_score_is_no_score : ¬ binomial.noise.IsScore falseScore :=
+  fun claim => absurd (law_fixes_score _ claim).2 (by decide +kernel)
+
+/-- Stein's identity fails for a function that only has the mean zero. -/
+theorem stein_needs_the_score :
+    ¬ ∀ {Ω K : Type} [OrderedField K] (N : Noise Ω K) (f s : Ω → K) (_ : N.L2 f) (_ : N.mean s = 0),
+    N.inner f s = N.slope f :=
+  fun claim => absurd (claim binomial.noise falseScore falseScore trivial (by decide +kernel))
+    (by rw [Lattice.slope_eq]; decide +kernel)
+
+/-- The shift of a mean, unsquared, can exceed V χ². -/
+theorem finite_shift_needs_its_square :
+    ¬ ∀ {Ω K : Type} [OrderedField K] (S : Shifts Ω K) (f : Ω → K) (_ : S.L2 f) (A : K),
+    S.shifted f A - S.mean f ≤ S.variance f * S.variance (S.ratio A) :=
+  fun claim => absurd (claim spiky.noise.toShifts outcome trivial (1 / 2)) (by decide +kernel)
+
+/-- Without the allowance for its step, a rung from finite differences can pass the information. -/
+theorem finite_rung_needs_its_allowance :
+    ¬ ∀ {W Ω K : Type} [OrderedField K] (P : Probing W Ω K) (f s : Ω → K) (_ : P.IsScore s)
+    (_ : P.Tame f),
+    P.rung f ≤ P.paired s s :=
+  fun claim => absurd (claim hardEdges edgeScore edgeScore hard_edges_have_finite_score.1
+    ⟨trivial, trivial⟩) (by decide +kernel)
+
+/-- Processing can lose information. -/
+theorem processing_can_lose_information :
+    ¬ ∀ {Ω Ω' K : Type} [OrderedField K] (before : Noise Ω K) (after : Noise Ω' K) (step : Ω → Ω')
+    (_ : Processing before after step),
+    after.information = before.information :=
+  fun claim => absurd (claim _ _ _ clipping_loses_information.1) (by decide +kernel)
+
+/-- A second band can hold information that the first lacks. -/
+theorem second_band_can_help :
+    ¬ ∀ {Ω Ω' K : Type} [OrderedField K] (first : Noise Ω K) (both : Noise (Ω × Ω') K)
+    (_ : Processing both first Prod.fst),
+    both.information ≤ first.information :=
+  fun claim => absurd (claim _ _ second_band_adds_information.1) (by decide +kernel)
+
+/-- An estimator that ignores the null can beat the bound that the null sets. -/
+theorem nulled_bound_needs_the_null :
+    ¬ ∀ {Ω K : Type} [OrderedField K] (N other : Noise Ω K) (f : Ω → K)
+    (_ : other.toExpectation = N.toExpectation) (_ : N.L2 f),
+    N.slope f ^ 2 ≤ N.variance f * N.nulled other :=
+  fun claim => absurd (claim (pair 1 1).noise (pair 0 1).noise (outcome ·.2) rfl trivial)
+    (by rw [Lattice.slope_eq]; decide +kernel)
+
+/-- Handing over a further part of the noise can raise the bound. -/
+theorem handing_over_is_not_free :
+    ¬ ∀ {Ω Z U K : Type} [OrderedField K] (N : Noise Ω K) (M : Mixture N Z)
+    (more : ∀ z, Mixture (M.given z) U) (_ : M.prior.L1 fun z => (more z).informed),
+    M.prior.mean (fun z => (more z).informed) ≤ M.informed :=
+  fun claim => absurd (claim _ _ sources trivial) (by decide +kernel)
+
+/-- A proposal that is always accepted need not be in detailed balance. -/
+theorem proposal_needs_its_test :
+    ¬ ∀ {K : Type} [OrderedField K] [DecidableLE K] (states : Nat) (proposal : Move K states)
+    (p : Nat → K) (_ : ∀ u < states, 0 ≤ p u),
+    proposal.Balances p :=
+  fun claim => absurd (claim 2 turn quarter.side (by decide +kernel)) (by decide +kernel)
+
+/-- A sweep with one move out of balance need not keep the law. -/
+theorem sweep_needs_every_move_balanced :
+    ¬ ∀ {K : Type} [OrderedField K] (states : Nat) (moves : List (Move K states)) (p : Nat → K)
+    (_ : ∃ T ∈ moves, T.Balances p),
+    (sweep moves).Keeps p :=
+  fun claim => absurd (claim 2 [.stay, turn] quarter.side ⟨.stay, by simp, by decide +kernel⟩)
+    (by decide +kernel)
 
 end PyVerify

@@ -106,7 +106,7 @@ def test_a_bare_lake_build_names_each_fault_in_the_broken_copies(toolchain, proj
     assert toolchain.lake(project, "build").returncode == 0
     broken = project / "Broken"
     edit(broken / "StamReversed.lean", "N.ceiling filter ≤ 1", "1 ≤ N.ceiling filter")
-    edit(broken / "RungWithoutFactorOfTwo.lean", "N.stein", "N.stien")
+    edit(broken / "RungWithoutFactorOfTwo.lean", "stein N", "stien N")
     edit(broken / "ChainsAsLowerBound.lean", "S.product ≤", "0 ≤")
     edit(broken / "LinearHidesSign.lean", "linear_shows_sign", "no_such_theorem")
     answer = toolchain.lake(project, "build")

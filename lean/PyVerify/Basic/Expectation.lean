@@ -63,6 +63,10 @@ theorem mean_mono (hf : E.L1 f) (hg : E.L1 g) (le : ∀ ω, f ω ≤ g ω) : E.m
   rw [E.mean_linear _ _ hg hf] at this
   grind
 
+/-- A bound on a function bounds its mean. -/
+theorem mean_le {most : K} (hf : E.L1 f) (le : ∀ ω, f ω ≤ most) : E.mean f ≤ most :=
+  E.mean_const most ▸ E.mean_mono hf (E.l1_of_l2 (E.l2_const most)) le
+
 /-- E[f g] is symmetric. -/
 theorem inner_comm (f g : Ω → K) : E.inner f g = E.inner g f :=
   E.mean_congr (by grind)
@@ -121,6 +125,23 @@ theorem variance_nonneg (hf : E.L2 f) : 0 ≤ E.variance f :=
 theorem jensen (hf : E.L2 f) : E.mean f * E.mean f ≤ E.inner f f := by
   have := E.variance_nonneg hf
   grind [E.variance_eq hf]
+
+/-- The expectation over `size` outcomes, of which `point i` has the chance `probability i`. -/
+def finite (size : Nat) (point : Nat → Ω) (probability : Nat → K)
+    (nonneg : ∀ i < size, 0 ≤ probability i) (unit : sum size probability = 1) :
+    Expectation Ω K where
+  mean f := sum size fun i => probability i * f (point i)
+  L1 _ := True
+  L2 _ := True
+  l2_const _ := trivial
+  l2_linear _ _ _ _ := trivial
+  l1_linear _ _ _ _ := trivial
+  l1_mul _ _ := trivial
+  mean_const a := by
+    rw [sum_congr (g := fun i => a * probability i) (by grind), sum_scale, unit]
+    grind
+  mean_linear a b _ _ := sum_linear a b (by grind)
+  mean_nonneg _ positive := sum_nonneg fun i inside => mul_nonneg (nonneg i inside) (positive _)
 
 end Expectation
 

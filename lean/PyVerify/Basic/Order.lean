@@ -29,6 +29,11 @@ theorem div_nonneg (ha : 0 ≤ a) (hb : 0 ≤ b) : 0 ≤ a / b := by
   rw [Field.div_eq_mul_inv]
   exact mul_nonneg ha (Field.IsOrdered.inv_nonneg_iff.mpr hb)
 
+/-- A quotient of positive numbers is positive. -/
+theorem div_pos (ha : 0 < a) (hb : 0 < b) : 0 < a / b := by
+  rw [Field.div_eq_mul_inv]
+  exact OrderedRing.mul_pos ha (Field.IsOrdered.inv_pos_iff.mpr hb)
+
 /-- Multiplying by a non-negative number keeps an inequality. -/
 theorem mul_le_mul_left (hc : 0 ≤ c) (h : a ≤ b) : c * a ≤ c * b :=
   OrderedRing.mul_le_mul_of_nonneg_left h hc
@@ -36,6 +41,14 @@ theorem mul_le_mul_left (hc : 0 ≤ c) (h : a ≤ b) : c * a ≤ c * b :=
 /-- A positive factor cancels from an inequality. -/
 theorem le_of_mul_le_mul_left (hc : 0 < c) (h : c * a ≤ c * b) : a ≤ b :=
   (Field.IsOrdered.mul_le_mul_iff_of_pos_left hc).mp h
+
+/-- A share of a non-negative whole is at most 1. -/
+theorem div_le_one (ha : 0 ≤ a) (le : a ≤ b) : a / b ≤ 1 := by
+  by_cases empty : b = 0
+  · rw [show a / b = 0 by grind]; grind
+  · refine le_of_mul_le_mul_left (c := b) (by grind) ?_
+    rw [show b * (a / b) = a by grind]
+    grind
 
 /-- A quadratic form a x² + 2 b x y + c y² that is never negative has b² ≤ a c. -/
 theorem discriminant_le (nonneg : ∀ x y : K, 0 ≤ x * x * a + 2 * x * y * b + y * y * c) :

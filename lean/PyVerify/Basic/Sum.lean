@@ -61,11 +61,56 @@ theorem sum_by_parts (n : Nat) (w f : Nat → K) :
       = sum n (fun i => w (i + 1) * (f (i + 1) - f i)) + w 0 * f 0 - w (n + 1) * f n := by
   induction n <;> grind [sum]
 
+/-- A sum over `m` rows of `n` terms is one sum over all their terms. -/
+theorem sum_rows (m n : Nat) (f : Nat → Nat → K) :
+    sum m (fun i => sum n (f i)) = sum (m * n) fun k => f (k / n) (k % n) := by
+  have append (g : Nat → K) a b : sum (a + b) g = sum a g + sum b fun k => g (a + k) := by
+    induction b with
+    | zero => grind [sum]
+    | succ b ih => rw [← Nat.add_assoc, sum, sum, ih]; grind
+  induction m with
+  | zero => rw [Nat.zero_mul]; rfl
+  | succ m ih =>
+    rw [sum, ih, Nat.succ_mul, append]
+    refine congrArg _ (sum_congr fun k inside => ?_)
+    rw [Nat.mul_comm, Nat.mul_add_div (by omega), Nat.mul_add_mod, Nat.div_eq_of_lt inside,
+      Nat.mod_eq_of_lt inside, Nat.add_zero]
+
+/-- The identity matrix. -/
+def identity (i j : Nat) : K := if i = j then 1 else 0
+
+/-- A row of the identity matrix picks one component of a vector. -/
+theorem sum_identity {i : Nat} {row : Nat → K} (inside : i < n)
+    (unit : ∀ j < n, row j = identity i j) (v : Nat → K) :
+    sum n (fun j => row j * v j) = v i := by
+  rw [sum_single inside (by grind [identity])]
+  grind [identity]
+
+/-- A matrix moves from one side of a dot product to the other as its transpose. -/
+theorem sum_transpose (m n : Nat) (M : Nat → Nat → K) (u v : Nat → K) :
+    sum m (fun i => u i * sum n fun j => M i j * v j)
+      = sum n fun j => (sum m fun i => u i * M i j) * v j := by
+  simp only [← sum_scale]
+  rw [sum_swap]
+  refine sum_congr fun j _ => ?_
+  rw [CommSemiring.mul_comm _ (v j), ← sum_scale]
+  exact sum_congr (by grind)
+
+/-- The sum of `term` over a list. -/
+def total {α : Type} (term : α → K) : List α → K
+  | [] => 0
+  | item :: rest => term item + total term rest
+
 end Ring
 
 /-- A sum of non-negative terms is non-negative. -/
 theorem sum_nonneg {K : Type} [OrderedField K] {n : Nat} {f : Nat → K}
     (nonneg : ∀ i < n, 0 ≤ f i) : 0 ≤ sum n f := by
+  induction n <;> grind [sum]
+
+/-- Larger terms give a larger sum. -/
+theorem sum_mono {K : Type} [OrderedField K] {n : Nat} {f g : Nat → K}
+    (le : ∀ i < n, f i ≤ g i) : sum n f ≤ sum n g := by
   induction n <;> grind [sum]
 
 end PyVerify

@@ -1,4 +1,4 @@
-import PyVerify.Basic.Expectation
+import PyVerify.Information.Score
 
 /-! # The excess score
 
@@ -9,23 +9,20 @@ the matrix `Δ = J - N⁻¹` is positive semi-definite.
 namespace PyVerify
 variable {Ω K : Type} [OrderedField K]
 
-/-- The identity matrix. -/
-def identity (i j : Nat) : K := if i = j then 1 else 0
-
 /-- `uᵀ M v`, in `size` dimensions. -/
 def form (size : Nat) (M : Nat → Nat → K) (u v : Nat → K) : K :=
   sum size fun i => u i * sum size fun j => M i j * v j
 
-/-- Noise in `size` pixels, with its mean removed, and its score. -/
+/-- Noise in `size` pixels, with its shifts along each of them. -/
 structure PixelNoise (Ω K : Type) [OrderedField K] (size : Nat) extends Expectation Ω K where
-  /-- The noise in each pixel, `n`. -/
+  /-- The noise in each pixel, `n`, with its mean removed. -/
   pixel : Nat → Ω → K
-  /-- The score in each pixel, `s = -∇ log p(n)`. -/
-  score : Nat → Ω → K
+  /-- The same noise, for a source that fills one pixel. -/
+  along : Nat → Noise Ω K
+  same_law i : (along i).toExpectation = toExpectation
   l2_pixel i : L2 (pixel i)
-  l2_score i : L2 (score i)
-  /-- Stein's identity for linear functions: `E[s nᵀ] = 1`. -/
-  stein : ∀ i < size, ∀ j < size, toExpectation.inner (score i) (pixel j) = identity i j
+  /-- A source in one pixel moves the mean of that pixel, and of no other. -/
+  moves : ∀ i < size, ∀ j < size, (along i).slope (pixel j) = identity i j
 
 /-- The weighted sum `uᵀf` of random variables. -/
 def weighted (size : Nat) (u : Nat → K) (f : Nat → Ω → K) : Ω → K :=
@@ -59,14 +56,20 @@ theorem Expectation.inner_eq_form (E : Expectation Ω K) (size : Nat) (u v : Nat
   rw [E.inner_comm, (E.inner_weighted size v hg).2 _ (hf i)]
   exact sum_congr fun j _ => by grind [E.inner_comm (f i) (g j)]
 
-/-- A row of the identity matrix picks one component of a vector. -/
-theorem sum_identity {size i : Nat} {row : Nat → K} (inside : i < size)
-    (unit : ∀ j < size, row j = identity i j) (v : Nat → K) :
-    sum size (fun j => row j * v j) = v i := by
-  rw [sum_single inside (by grind [identity])]
-  grind [identity]
-
 variable {size : Nat} (N : PixelNoise Ω K size)
+
+/-- The score in each pixel, `s = -∇ log p(n)`. -/
+def PixelNoise.score (i : Nat) : Ω → K := (N.along i).score
+
+/-- The score in each pixel has a finite variance. -/
+theorem PixelNoise.l2_score (i : Nat) : N.L2 (N.score i) :=
+  N.same_law i ▸ (N.along i).l2_score
+
+/-- Stein's identity for linear functions: E[s nᵀ] = 1. -/
+theorem PixelNoise.score_inverts_noise (i : Nat) (inside : i < size) (j : Nat) (within : j < size) :
+    N.inner (N.score i) (N.pixel j) = identity i j := by
+  rw [← N.moves i inside j within, ← stein _ (N.same_law i ▸ N.l2_pixel j), N.same_law,
+    N.inner_comm, score]
 
 /-- `P` is the inverse of the covariance. -/
 abbrev PixelNoise.HasPrecision (P : Nat → Nat → K) : Prop :=
@@ -84,14 +87,9 @@ theorem excess_score_nonneg {P : Nat → Nat → K} (inverse : N.HasPrecision P)
   let w k := sum size fun j => P k j * τ j
   have solves : ∀ i < size, sum size (fun k => N.inner (N.pixel i) (N.pixel k) * w k) = τ i := by
     intro i inside
-    rw [← sum_identity inside (inverse i inside) τ]
-    simp only [w, ← sum_scale]
-    rw [sum_swap]
-    refine sum_congr fun j _ => ?_
-    rw [Lean.Grind.CommSemiring.mul_comm _ (τ j), ← sum_scale]
-    exact sum_congr (by grind)
+    rw [← sum_identity inside (inverse i inside) τ, sum_transpose]
   have cross : form size (fun i j => N.inner (N.score i) (N.pixel j)) τ w = form size P τ τ :=
-    sum_congr fun i inside => by rw [sum_identity inside (N.stein i inside)]
+    sum_congr fun i inside => by rw [sum_identity inside (N.score_inverts_noise i inside)]
   have filter : form size (fun i j => N.inner (N.pixel i) (N.pixel j)) w w = form size P τ τ :=
     sum_congr fun i inside => by
       rw [solves i inside]

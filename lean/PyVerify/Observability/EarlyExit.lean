@@ -1,4 +1,4 @@
-import PyVerify.Basic.Order
+import PyVerify.Basic.Sum
 
 /-! # The early exit
 
@@ -8,11 +8,6 @@ the verdict, and so does a bound on the rest that leaves the sum short of it.
 
 namespace PyVerify
 variable {α K : Type} [OrderedField K] {term : α → K}
-
-/-- The full sum of `term` over `items`. -/
-def total (term : α → K) : List α → K
-  | [] => 0
-  | item :: rest => term item + total term rest
 
 /-- Whether `reached` plus the sum reaches the threshold, reading no more terms than it must.
 `bound rest` is an upper bound on the sum of the terms that are left, where one is known. -/
