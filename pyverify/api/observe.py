@@ -1,8 +1,7 @@
-"""From the files that describe an instrument to its verdicts, and to their certificate."""
+"""From the files that describe an instrument to its verdicts."""
 
 import math
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,26 @@ from pyverify.data.arrays import split_selector
 from pyverify.observability import Observer, inputs
 from pyverify.observability.files import Source, StoredOperator, read_operator, read_values
 from pyverify.observability.observation import Observation, record_observation
-from pyverify.proofs.certificate import CertificateCheck, write_certificate
-from pyverify.proofs.instrument import Instrument
+
+
+@dataclass(frozen=True)
+class Given:
+    """The inputs of `observe` as they were read, before any mask or product was applied.
+
+    Attributes:
+        operator: (sensor, actuator), dense or CSR. It may hold NaN under a mask.
+        mask: True for each actuator in use.
+        sensor_mask: True for each sensor in use.
+        modes: The basis (actuator, mode) whose modes are typed, or None to type the actuators.
+        calibration_noise: The noise of an entry of `operator` for each sensor, whether it was
+            stated or estimated. It is None for an operator that is taken as exact.
+    """
+
+    operator: inputs.Matrix
+    mask: Booleans
+    sensor_mask: Booleans
+    modes: inputs.Matrix | None
+    calibration_noise: Floats | None
 
 
 @dataclass(frozen=True)
@@ -25,14 +42,16 @@ class Observed:
     Attributes:
         observation: The verdicts.
         observer: The observer that gave them.
-        frames: The frames that it typed, as (frame, sensor).
+        frames: The frames that it typed, as (frame, sensor), with the values that were read.
         grid: The shape in which the coefficients are drawn, if a mask or their steps gave one.
+        given: The other inputs. The noise, steps and threshold are in `observer.instrument`.
     """
 
     observation: Observation
     observer: Observer
     frames: Floats
     grid: tuple[int, ...] | None
+    given: Given
 
 
 def observe(
@@ -57,9 +76,12 @@ def observe(
     _check_orientation(noises, stored, "the noise")
     frames = np.zeros((1, sensors.size)) if intensity is None else _read_frames(intensity, stored)
     calibration: ArrayLike | None = calibration_noise
-    if modes is not None:
+    basis = None if modes is None else _read_modes(modes, matrix)
+    by_sensor = None if calibration_noise is None else np.full(sensors.size, calibration_noise)
+    given = Given(matrix, used, sensors, basis, by_sensor)
+    if basis is not None:
         matrix = inputs.finite_copy(matrix, sensors, used, "the operator")
-        matrix, mixing = _in_modes(matrix, modes)
+        matrix, mixing = _in_modes(matrix, basis)
         actuator_mask, used = None, np.ones(matrix.shape[1], dtype=bool)
         if calibration_noise is not None:
             calibration = inputs.positive(calibration_noise, "the calibration noise") * mixing[None]
@@ -76,23 +98,7 @@ def observe(
     )
     shapes = (np.shape(image) for image in (actuator_mask, steps) if image is not None)
     grid = next((shape for shape in shapes if len(shape) == 2 and min(shape) > 1), None)
-    return Observed(record_observation(observer, frames, used), observer, frames, grid)
-
-
-def certify_observed(observed: Observed, folder: Path) -> CertificateCheck:
-    """Write the exact claims about the operator and the first frame, and have Lean check them."""
-    instrument = observed.observer.instrument
-    light = instrument.light(observed.frames[0])
-    exact = Instrument(
-        instrument.operator,
-        noise=instrument.noise,
-        step=instrument.step,
-        kind=observed.observation.kind,
-        threshold=instrument.threshold,
-        # Light that the observer put down to noise must support no claim either.
-        frame=np.select([light < 0, light > 0], [np.nan, observed.frames[0]], 0),
-    )
-    return write_certificate(folder, exact, null_hints=observed.observer.unseen.vectors)
+    return Observed(record_observation(observer, frames, used), observer, frames, grid, given)
 
 
 def _number_or_values(given: float | Source) -> Any:
@@ -141,8 +147,8 @@ def _read_frames(source: Source, stored: StoredOperator) -> Floats:
     return values.reshape(-1, sensors)
 
 
-def _in_modes(matrix: inputs.Matrix, source: Source) -> tuple[inputs.Matrix, Floats]:
-    """The operator on a modal basis, and how much calibration noise each mode gathers."""
+def _read_modes(source: Source, matrix: inputs.Matrix) -> inputs.Matrix:
+    """A modal basis (actuator, mode) that fits the operator."""
     basis = inputs.as_matrix(read_operator(source, inputs.check_size, transpose=False).matrix)
     sensors, actuators = matrix.shape
     if basis.shape[0] != actuators:
@@ -152,6 +158,11 @@ def _in_modes(matrix: inputs.Matrix, source: Source) -> tuple[inputs.Matrix, Flo
         )
     if isinstance(basis, np.ndarray) or isinstance(matrix, np.ndarray):
         inputs.check_size((sensors, basis.shape[1]))
+    return basis
+
+
+def _in_modes(matrix: inputs.Matrix, basis: inputs.Matrix) -> tuple[inputs.Matrix, Floats]:
+    """The operator on a modal basis, and how much calibration noise each mode gathers."""
     acting = (matrix != 0).sum(axis=0) > 0
     every_mode = np.ones(basis.shape[1], dtype=bool)
     basis = inputs.finite_copy(basis, acting, every_mode, "the modal basis").astype(float)

@@ -63,6 +63,7 @@ def observe(
 ) -> None:
     """Say which coefficients an instrument measures."""
     from pyverify.api import observe as api
+    from pyverify.api.certificate import certify_observed
     from pyverify.cli.terminal import progress_bars, show
     from pyverify.core.output import check_report
     from pyverify.observability.summary import summarise
@@ -85,7 +86,7 @@ def observe(
             intensity=intensity,
             transpose=transpose,
         )
-        check = None if certificate is None else api.certify_observed(observed, certificate)
+        check = None if certificate is None else certify_observed(observed, certificate)
     result = observed.observation
     summary = summarise(result, operator, noise, calibration_noise)
     if check is not None:
