@@ -13,7 +13,7 @@ import numpy as np
 import pyverify
 from benchmarks.timing import run_command
 from pyverify.estimators.certification.measurement import Measured, Measurement
-from pyverify.noise.drawing import draw_latents
+from pyverify.noise.model import draw_latents
 from tests.estimators.planted import cases, small
 
 SEEDS = 100

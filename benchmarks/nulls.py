@@ -9,7 +9,7 @@ import numpy as np
 
 import pyverify
 from pyverify.api.noise import resolve_noise
-from pyverify.information.preparation.cleaning import mask_sources
+from pyverify.data.preparation.cleaning import mask_sources
 from tests.fields import gaussian_maps, survey_map
 
 

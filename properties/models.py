@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from properties.covariances import shares
 from properties.operators import generators
-from pyverify.core.beams import NO_BEAM, GaussianBeam
-from pyverify.core.images import Image
+from pyverify.core.beams import NO_BEAM, GaussianBeam, Image
 from pyverify.core.templates import COMPACT, BetaTemplate, GaussianTemplate, ImageTemplate
 from pyverify.noise.counts import Schechter, TabulatedCounts
 from pyverify.noise.events import HotPixels

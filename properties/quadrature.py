@@ -11,8 +11,8 @@ from scipy import special
 
 from properties.covariances import mixtures, preprocessed, preprocessings
 from properties.models import pixel_models
-from pyverify.information.dense import dense_score
-from pyverify.information.pixels import pixel_law
+from pyverify.noise.bounds.pixels import pixel_law
+from pyverify.noise.dense import dense_score
 
 ACCURACY = 1e-4
 """Of an expectation under these rules, in units of the noise."""

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pyverify.information.bounds import complete_data_bound
 
 from properties.models import beams, independent_pixels, number_counts, seeds, shapes, templates
 from properties.operators import generators
@@ -11,11 +12,8 @@ from properties.theorems import mirrors
 from properties.tolerances import SmallEffort, allowance, assert_binomial, assert_chi_square
 from pyverify.core.grid import Grid, power
 from pyverify.core.templates import COMPACT
-from pyverify.information.bounds import complete_data_bound
-from pyverify.information.chains.bracket import MATCHED_FILTER, chain_bracket
-from pyverify.information.chains.sampler import SourceSampler
-from pyverify.information.matched_filter import MatchedFilter
-from pyverify.information.pixels import pixel_law
+from pyverify.noise.bounds.chains import MATCHED_FILTER, SourceSampler, chain_bracket
+from pyverify.noise.bounds.pixels import pixel_law
 
 
 @mirrors("two_chain_bound")
@@ -55,7 +53,7 @@ def short_bracket(sampler, matched, seed):
 def test_short_chains_bracket_the_exact_ceiling(shape, counts, template, seed):
     """Jensen's inequality needs no mixing, so eight sweeps must do."""
     model = independent_pixels(shape=shape, counts=counts)
-    matched, eta = MatchedFilter.for_model(model, template), pixel_law(model).eta
+    matched, eta = model.matched_filter(template), pixel_law(model).eta
     bracket = short_bracket(SourceSampler.for_model(model), matched, seed)
     assert bracket.lower.value - allowance(bracket.lower, MAPS) <= eta
     assert eta <= bracket.upper.value + allowance(bracket.upper, MAPS)
@@ -73,7 +71,7 @@ class FrozenSampler(SourceSampler):
 def test_chains_that_never_move_give_the_complete_data_bound(shape, counts, beam, seed):
     """The lower end falls short of it by the power of the sources that its chains guess."""
     model = independent_pixels(shape=shape, counts=counts).replace(beam=beam, floor=2)
-    matched = MatchedFilter.for_model(model, COMPACT)
+    matched = model.matched_filter(COMPACT)
     bracket = short_bracket(FrozenSampler.for_model(model), matched, seed)
     upper = complete_data_bound(model, matched)
     lower = upper - matched.gain(model.event_spectrum / model.background**2)

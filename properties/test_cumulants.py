@@ -10,9 +10,8 @@ from properties.models import independent_pixels, number_counts, shapes, spectra
 from properties.theorems import mirrors
 from pyverify.core.beams import GaussianBeam
 from pyverify.core.templates import COMPACT
-from pyverify.information.cumulants import cumulant_norms, summarise_events
-from pyverify.information.matched_filter import MatchedFilter
-from pyverify.information.pixels import pixel_law
+from pyverify.noise.bounds.cumulants import cumulant_norms, summarise_events
+from pyverify.noise.bounds.pixels import pixel_law
 from pyverify.noise.events import HotPixels, Stamps
 from pyverify.noise.laws import Uniform
 from pyverify.noise.model import NoiseModel
@@ -36,7 +35,7 @@ def test_the_cumulant_norms_are_those_of_the_whole_tensors(shape, spectrum, stam
         spectrum={"sky": spectrum},
         events={f"stamps{index}": part for index, part in enumerate(stamps)},
     )
-    matched, grid = MatchedFilter.for_model(model, template), model.grid
+    matched, grid = model.matched_filter(template), model.grid
     whitener = np.linalg.inv(np.linalg.cholesky(circulant(model.mean_spectrum, shape)))
     direction = whitener @ matched.source.image.ravel() * matched.sigma
     third = fourth = 0
@@ -64,7 +63,7 @@ weak_parts = st.one_of(
 def test_the_weak_expansion_meets_the_exact_ceiling_as_events_fade(parts):
     """The next term is smaller by the square of one event's signal-to-noise ratio."""
     model = independent_pixels(**parts)
-    summary = summarise_events(model, MatchedFilter.for_model(model, COMPACT))
+    summary = summarise_events(model, model.matched_filter(COMPACT))
     assume(summary.weak_excess is not None)
     (events,) = model.structure
     second, fourth = (events.pixel_cumulant(model.grid, order) for order in (2, 4))

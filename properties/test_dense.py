@@ -11,7 +11,7 @@ from properties.operators import generators
 from properties.quadrature import ACCURACY, amplitude_ceiling, mixture_rule
 from properties.theorems import mirrors
 from properties.tolerances import SmallEffort, allowance
-from pyverify.information.dense import exact_dense
+from pyverify.noise.dense import exact_dense
 from pyverify.noise.laws import Discrete
 
 EFFORT = SmallEffort(0.02)

@@ -7,16 +7,15 @@ import pytest
 import sympy
 from hypothesis import given
 from hypothesis import strategies as st
+from pyverify.information.bounds import well_inferable_bound
 
 from properties.models import DEGREE, beams, hot_pixels, shapes, templates
 from properties.operators import generators
 from properties.theorems import mirrors
 from pyverify.core.grid import Grid
-from pyverify.information.bounds import well_inferable_bound
-from pyverify.information.channels import attainability_envelope, channels
-from pyverify.information.cumulants import weak_excess
-from pyverify.information.latent_table import LatentTable
-from pyverify.information.matched_filter import MatchedFilter
+from pyverify.noise.bounds.channels import attainability_envelope, channels
+from pyverify.noise.bounds.cumulants import weak_excess
+from pyverify.noise.bounds.latents import LatentTable
 from pyverify.noise.counts import TabulatedCounts
 from pyverify.noise.events import Stamps
 from pyverify.noise.laws import Pareto, Uniform
@@ -48,7 +47,7 @@ def amplitude_identity():
 def test_the_amplitude_identity(least, ratio, slope, shape, beam, template):
     red = PowerLaw(slope=slope, amplitude=Uniform(low=least, high=least * ratio))
     model = NoiseModel(shape=shape, beam=beam, spectrum={"red": red})
-    table, matched = LatentTable(model), MatchedFilter.for_model(model, template)
+    table, matched = LatentTable(model), model.matched_filter(template)
     (parts,), derived = channels(table, [matched]), amplitude_identity()(least, least * ratio)
     assert (well_inferable_bound(table, matched), parts.weight_map) == pytest.approx(
         [derived] * 2, 1e-4

@@ -18,9 +18,9 @@ from properties.theorems import mirrors
 from properties.tolerances import allowance, assert_chi_square
 from pyverify.core.estimate import Estimate
 from pyverify.core.grid import power
-from pyverify.noise.drawing import draw_latents
 from pyverify.noise.events import Stamps
 from pyverify.noise.laws import Uniform
+from pyverify.noise.model import draw_latents
 
 MAPS = 64
 

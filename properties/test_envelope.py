@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from properties.operators import generators
 from properties.theorems import mirrors
-from pyverify.information.channels import attainability_envelope
+from pyverify.noise.bounds.channels import attainability_envelope
 
 
 @st.composite

@@ -9,7 +9,7 @@ from scipy import special, stats
 from properties.theorems import mirrors
 from pyverify.estimators.certification.measurement import Measurement
 from pyverify.estimators.filters import tweedie_mean
-from pyverify.information.channels import attainability_envelope
+from pyverify.noise.bounds.channels import attainability_envelope
 
 AMPLITUDES = np.linspace(0, 6, 25)
 NO_BAND = np.zeros(len(AMPLITUDES), bool)

@@ -15,13 +15,12 @@ from properties.theorems import mirrors
 from properties.tolerances import allowance
 from pyverify.core.templates import COMPACT
 from pyverify.core.tensors import as_tensor, to_maps, to_modes
-from pyverify.information.ladder.head import fit_head
-from pyverify.information.ladder.moments import BANDS, MomentMeter, Moments, band_index
-from pyverify.information.ladder.rung import differentiate
-from pyverify.information.ladder.scoring import against_exact_filter, against_fitted_filter
-from pyverify.information.matched_filter import MatchedFilter
-from pyverify.information.pixels import pixel_law
-from pyverify.information.samples import Batch, ModelSample
+from pyverify.noise.bounds.pixels import pixel_law
+from pyverify.noise.samples import Batch, ModelSample
+from pyverify.score.head import fit_head
+from pyverify.score.moments import BANDS, MomentMeter, Moments, band_index
+from pyverify.score.rung import differentiate
+from pyverify.score.scoring import against_exact_filter, against_fitted_filter
 
 MAPS = 48
 
@@ -39,7 +38,7 @@ def measure(matched, field, modes, rng, step=0.01):
 @given(gaussian_models, templates, generators)
 def test_a_linear_rung_falls_short_of_one_by_its_distance_from_the_filter(model, template, rng):
     """Maps whose modes have a modulus of 1 make each second moment exact."""
-    matched, grid = MatchedFilter.for_model(model, template), model.grid
+    matched, grid = model.matched_filter(template), model.grid
     modes = np.exp(1j * np.angle(grid.forward(rng.standard_normal((3, *grid.shape)))))
     gains, scales = 1 + rng.normal(0, 2) * grid.k, rng.uniform(0.5, 1.5, BANDS)
     moments = measure(matched, lambda x: x * as_tensor(gains), modes, rng)
@@ -51,7 +50,7 @@ def test_a_linear_rung_falls_short_of_one_by_its_distance_from_the_filter(model,
 @mirrors("cauchy_schwarz", "rung_le_information")
 @given(gaussian_models, templates, generators)
 def test_the_moments_test_the_source_at_every_position(model, template, rng):
-    matched, grid = MatchedFilter.for_model(model, template), model.grid
+    matched, grid = model.matched_filter(template), model.grid
     (values,) = maps = rng.standard_normal((1, *grid.shape))
     moments = measure(matched, lambda x: to_modes(to_maps(x, grid) ** 2), grid.forward(maps), rng)
     # Column p is the whitened unit template at pixel p.
@@ -113,7 +112,7 @@ def test_a_measured_rung_falls_short_of_eta_by_its_distance_from_the_score(
 @given(gaussian_models, templates, generators)
 def test_a_wrong_spectrum_cannot_pass_for_a_rung(model, template, rng):
     """Against the filter that is fitted on the same maps, a linear function scores exactly 1."""
-    matched, grid = MatchedFilter.for_model(model, template), model.grid
+    matched, grid = model.matched_filter(template), model.grid
     misfit = rng.uniform(0.3, 3, BANDS)[band_index(grid)]
     modes = misfit * grid.forward(rng.standard_normal((12, *grid.shape)))
     # Any step is exact for a linear field, and a long one keeps float32 rounding out of it.

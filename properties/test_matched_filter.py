@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
+from pyverify.information.bounds import complete_data_bound
 
 from properties.matrices import rounding, written_out
 from properties.models import beams, gaussian_models, shapes, templates
 from properties.operators import generators
 from properties.theorems import mirrors
 from pyverify.core.beams import NO_BEAM
+from pyverify.core.covariance import MatchedFilter
 from pyverify.core.grid import Grid, power
 from pyverify.core.templates import COMPACT, GaussianTemplate
-from pyverify.information.bounds import complete_data_bound
-from pyverify.information.matched_filter import MatchedFilter
 
 
 @mirrors("cauchy_schwarz")
@@ -45,7 +45,7 @@ def test_a_source_of_unit_amplitude_has_its_stated_size(shape, beam, width):
 @mirrors("cramer_rao", "ceiling_eq_one_iff")
 @given(gaussian_models, templates)
 def test_the_filter_is_unbiased_and_attains_the_gaussian_information(model, template):
-    matched = MatchedFilter.for_model(model, template)
+    matched = model.matched_filter(template)
     noise, basis = written_out(model)
     source, weights = (x.ravel() @ basis for x in (matched.source.image, matched.weights))
     information = np.square(noise.whiteners[0] @ source).sum()
@@ -62,7 +62,7 @@ def test_the_filter_is_unbiased_and_attains_the_gaussian_information(model, temp
 @mirrors("cramer_rao")
 @given(gaussian_models, templates, st.floats(-8, 8), generators)
 def test_the_filter_follows_units_and_shifts(model, template, decades, rng):
-    matched, grid = MatchedFilter.for_model(model, template), model.grid
+    matched, grid = model.matched_filter(template), model.grid
     units, shift = 10**decades, rng.integers(-5, 6, 2)
     ramp = np.exp(-2j * math.pi * (grid.ky * shift[0] + grid.kx * shift[1]))
     source = replace(matched.source, modes=units * ramp * matched.source.modes)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
+from pyverify.information.bounds import complete_data_bound, well_inferable_bound
 
 from properties.matrices import rounding, written_out
 from properties.models import (
@@ -24,13 +25,10 @@ from properties.tolerances import SmallEffort, allowance
 from pyverify.core.beams import NO_BEAM
 from pyverify.core.grid import power
 from pyverify.core.templates import COMPACT, GaussianTemplate
-from pyverify.information.bounds import complete_data_bound, well_inferable_bound
-from pyverify.information.channels import channels
-from pyverify.information.dense import dense_score
-from pyverify.information.latent_table import LatentTable
-from pyverify.information.matched_filter import MatchedFilter
-from pyverify.information.mixture import exact_mixture, spectral_nodes
-from pyverify.information.posterior import mean_and_variance
+from pyverify.noise.bounds.channels import channels
+from pyverify.noise.bounds.latents import LatentTable, mean_and_variance
+from pyverify.noise.bounds.mixture import exact_mixture, spectral_nodes
+from pyverify.noise.dense import dense_score
 from pyverify.noise.laws import Discrete, Normal
 from pyverify.noise.model import NoiseModel
 from pyverify.noise.spectra import Scan, White
@@ -72,7 +70,7 @@ def test_the_periodogram_gives_the_score_of_the_whole_map(model, rng):
 @given(mixture_models, templates)
 @example(RARE_ANGLES, COMPACT)
 def test_the_bounds_and_channels_are_those_of_the_covariances(model, template):
-    table, matched = LatentTable(model), MatchedFilter.for_model(model, template)
+    table, matched = LatentTable(model), model.matched_filter(template)
     noise, basis = written_out(model)
     source, weights = (x.ravel() @ basis for x in (matched.source.image, matched.weights))
     known = np.square(noise.whiteners @ source).sum(axis=1) * matched.sigma**2
@@ -94,7 +92,7 @@ def test_the_bounds_and_channels_are_those_of_the_covariances(model, template):
 @mirrors("information_ordering", "complete_data_bound", "one_le_ceiling")
 @given(mixture_models, templates, seeds)
 def test_the_ceiling_lies_between_one_and_each_upper_bound(model, template, seed):
-    table, matched = LatentTable(model), MatchedFilter.for_model(model, template)
+    table, matched = LatentTable(model), model.matched_filter(template)
     result = exact_mixture(table, [matched], effort=SmallEffort(0.02), seed=seed)
     (eta,), known = result.eta, well_inferable_bound(table, matched)
     complete = complete_data_bound(model, matched)
@@ -121,7 +119,7 @@ def test_an_amplitude_mixture_has_the_ceiling_of_its_quadrature(
     law, shape, beam, template, tolerance, seed
 ):
     model = NoiseModel(shape=shape, beam=beam, spectrum={"white": White(rms=law)})
-    table, matched = LatentTable(model), MatchedFilter.for_model(model, template)
+    table, matched = LatentTable(model), model.matched_filter(template)
     (eta,) = exact_mixture(table, [matched], effort=SmallEffort(tolerance), seed=seed).eta
     exact = amplitude_ceiling(*law.quadrature(law.nodes), model.grid.size)
     assert eta.value == pytest.approx(exact, abs=allowance(eta) + 1e-6)
@@ -149,7 +147,7 @@ def test_a_quarter_turn_and_new_units_move_no_bound(shape, angles, beam, width, 
             spectrum={"scan": Scan(angle=law, amplitude=30 * units, knee=0.1)},
             floor=0.5 * units,
         )
-        matched = MatchedFilter.for_model(model, GaussianTemplate("gaussian", width))
+        matched = model.matched_filter(GaussianTemplate("gaussian", width))
         known = well_inferable_bound(LatentTable(model), matched)
         return matched.sigma / units, known, complete_data_bound(model, matched)
 

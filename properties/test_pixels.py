@@ -6,16 +6,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pyverify.information.bounds import complete_data_bound
+from pyverify.information.cells import Options, model_cells
 
 from properties.models import DEGREE, beams, hot_pixels, independent_pixels, pixel_models, templates
 from properties.operators import generators
 from properties.quadrature import ACCURACY, mixture_rule
 from properties.theorems import mirrors
 from pyverify.core.templates import COMPACT
-from pyverify.information.bounds import complete_data_bound
-from pyverify.information.cells import Options, model_cells
-from pyverify.information.matched_filter import MatchedFilter
-from pyverify.information.pixels import pixel_law
+from pyverify.noise.bounds.pixels import pixel_law
 from pyverify.noise.model import NoiseModel
 from pyverify.noise.spectra import White
 
@@ -63,7 +62,5 @@ def test_a_beam_that_is_undone_and_new_units_leave_the_ceiling(model, beam, deca
         spectrum={"sky": White(rms=units / peak)},
     )
     assert pixel_law(smoothed).eta == pytest.approx(pixel_law(plain).eta, rel=ACCURACY)
-    bounds = [
-        complete_data_bound(m, MatchedFilter.for_model(m, COMPACT)) for m in (smoothed, plain)
-    ]
+    bounds = [complete_data_bound(m, m.matched_filter(COMPACT)) for m in (smoothed, plain)]
     assert bounds[0] == pytest.approx(bounds[1])

@@ -6,13 +6,13 @@ import json
 import pytest
 
 from pyverify.core.effort import Effort
-from pyverify.information.ladder import fields
-from pyverify.information.ladder.moments import MomentMeter, Moments
-from pyverify.information.latent_table import LatentTable
-from pyverify.information.pixels import PixelLaw
-from pyverify.information.preparation import prepare
+from pyverify.data.preparation import prepare
+from pyverify.noise.bounds.latents import LatentTable
+from pyverify.noise.bounds.pixels import PixelLaw
 from pyverify.noise.catalogue import catalogue
 from pyverify.noise.model import NoiseModel
+from pyverify.score import fields
+from pyverify.score.moments import MomentMeter, Moments
 from pyverify.studies.battery import non_gaussian
 from pyverify.studies.battery.check import Runner
 from pyverify.studies.battery.run import CHECKS

@@ -4,23 +4,24 @@ from typing import Unpack
 
 import numpy as np
 
-from pyverify.api.noise import NoiseLike, NoiseOptions, beam_for, resolve_noise
-from pyverify.api.optics import TemplateLike, resolve_template
+from pyverify.api.noise import NoiseLike, beam_for, resolve_noise
 from pyverify.core.errors import InputError
 from pyverify.core.templates import Template
 from pyverify.core.types import Integers
-from pyverify.estimators.bench.base import MAX_MAPS, Bench
-from pyverify.estimators.bench.cutouts import find_cutouts
-from pyverify.estimators.bench.fingerprints import Fingerprints
-from pyverify.estimators.bench.observed import MapBench, cutout_shape
-from pyverify.estimators.bench.simulated import ModelBench, Purpose
-from pyverify.noise.maps import MIN_SIDE, MapSet
+from pyverify.data.dataset import MIN_SIDE, Dataset
+from pyverify.data.reading import MapOptions
+from pyverify.data.shapes import TemplateLike, resolve_template
+from pyverify.noise.bench.base import MAX_MAPS, Bench
+from pyverify.noise.bench.cutouts import find_cutouts
+from pyverify.noise.bench.fingerprints import Fingerprints
+from pyverify.noise.bench.observed import MapBench, cutout_shape
+from pyverify.noise.bench.simulated import ModelBench, Purpose
 from pyverify.noise.model import NoiseModel
 
 
 def resolve_scene(
-    noise: NoiseLike, template: TemplateLike, **options: Unpack[NoiseOptions]
-) -> tuple[NoiseModel | MapSet, Template]:
+    noise: NoiseLike, template: TemplateLike, **options: Unpack[MapOptions]
+) -> tuple[NoiseModel | Dataset, Template]:
     """The noise and the template, once it is clear that they go together."""
     resolved = resolve_noise(noise, **options)
     shape = resolve_template(template, resolved.pixel)
@@ -45,7 +46,7 @@ def model_bench(
 
 
 def trial_bench(
-    noise: NoiseModel | MapSet,
+    noise: NoiseModel | Dataset,
     template: Template,
     purpose: Purpose,
     count: int,

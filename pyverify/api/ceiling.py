@@ -5,22 +5,17 @@ from os import PathLike
 from pathlib import Path
 from typing import Unpack
 
-import numpy as np
-
-from pyverify.api.noise import NoiseLike, NoiseOptions, beam_for, resolve_noise
-from pyverify.api.optics import TemplateLike, resolve_templates
+from pyverify.api.noise import NoiseLike, resolve_noise
 from pyverify.core.effort import Effort
-from pyverify.core.errors import InputError
-from pyverify.data.documents import explaining
-from pyverify.data.results import find_records
-from pyverify.information.cells import Options, dense_cell, map_cells, model_cells
+from pyverify.data.documents import explaining, find_records
+from pyverify.data.reading import MapOptions
+from pyverify.data.shapes import TemplateLike
+from pyverify.information.bracket import Options, find_cells
 from pyverify.information.result import Ceiling
-from pyverify.noise.dense import DenseMixture
-from pyverify.noise.maps import MapSet
 
 
 def ceiling(
-    noise: NoiseLike | DenseMixture,
+    noise: NoiseLike,
     template: TemplateLike | Sequence[TemplateLike] | None = None,
     *,
     maps_only: bool = False,
@@ -29,7 +24,7 @@ def ceiling(
     effort: Effort | str = Effort.STANDARD,
     seed: int = 0,
     device: str | None = None,
-    **noise_options: Unpack[NoiseOptions],
+    **noise_options: Unpack[MapOptions],
 ) -> Ceiling:
     """The ceiling η = σ²_MF·I: the most that an unbiased estimator can gain in variance.
 
@@ -48,27 +43,11 @@ def ceiling(
     Raises:
         InputError: With a message that names the cause.
     """
-    options = Options(Effort(effort), seed, device, rungs)
-    settings = {"effort": options.effort.value, "seed": seed}
-    if isinstance(noise, DenseMixture):
-        if template is None or np.asarray(template).dtype.kind not in "biuf":
-            raise InputError("a dense mixture needs its template as an array of numbers")
-        cell = dense_cell(noise, np.asarray(template, float), "array", options)
-        return Ceiling(noise="dense mixture", cells=[cell], **settings)
-
-    resolved = resolve_noise(noise, **noise_options)
-    templates = resolve_templates(template, resolved.pixel)
-    beam_for(resolved, templates)
-    if isinstance(resolved, MapSet):
-        cells = map_cells(resolved, templates, options, keep_sources=keep_sources)
-        return Ceiling(noise=resolved.name, unit=resolved.unit, cells=cells, **settings)
+    options = Options(Effort(effort), seed, device, rungs, maps_only)
+    resolved = resolve_noise(noise, keep_sources=keep_sources, **noise_options)
+    cells = find_cells(resolved, resolved.templates(template), options)
     return Ceiling(
-        noise=resolved.name,
-        model=resolved.model_dump(mode="json"),
-        unit=resolved.unit,
-        integrates_down=resolved.counts is None,
-        cells=model_cells(resolved, templates, options, maps_only=maps_only),
-        **settings,
+        **dict(resolved.description), effort=options.effort.value, seed=seed, cells=cells
     )
 
 

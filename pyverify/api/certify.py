@@ -8,25 +8,25 @@ import numpy as np
 
 from pyverify.api.bench import model_bench, resolve_scene, trial_bench
 from pyverify.api.estimators import EstimatorLike, resolve_estimator
-from pyverify.api.noise import NoiseLike, NoiseOptions
-from pyverify.api.optics import TemplateLike
+from pyverify.api.noise import NoiseLike
 from pyverify.api.register import load_registration
 from pyverify.core.errors import InputError
 from pyverify.core.estimate import Bound
 from pyverify.core.templates import Template
+from pyverify.data.dataset import Dataset
+from pyverify.data.preparation.tiles import MIN_GROUPS
+from pyverify.data.reading import MapOptions
+from pyverify.data.shapes import TemplateLike
 from pyverify.estimators.base import Estimator
-from pyverify.estimators.bench.amplitudes import DEFAULT_AMPLITUDES, Amplitudes
-from pyverify.estimators.bench.base import DEFAULT_COUNT, Bench
-from pyverify.estimators.bench.simulated import Purpose
 from pyverify.estimators.certification.judge import Terms, judge_function, judge_table
 from pyverify.estimators.certification.registration import TrialPlan, check_registered_table, follow
 from pyverify.estimators.certification.result import BandRule, Certification
 from pyverify.estimators.certification.table import Predictions
 from pyverify.estimators.certification.trial import Function, as_function
-from pyverify.information.matched_filter import MatchedFilter
-from pyverify.information.preparation.tiles import MIN_GROUPS
 from pyverify.information.result import Ceiling
-from pyverify.noise.maps import MapSet
+from pyverify.noise.bench.amplitudes import DEFAULT_AMPLITUDES, Amplitudes
+from pyverify.noise.bench.base import DEFAULT_COUNT, Bench
+from pyverify.noise.bench.simulated import Purpose
 from pyverify.noise.model import NoiseModel
 
 
@@ -44,7 +44,7 @@ def certify(
     twin: EstimatorLike | None = None,
     seed: int | None = None,
     device: str | None = None,
-    **noise_options: Unpack[NoiseOptions],
+    **noise_options: Unpack[MapOptions],
 ) -> Certification:
     """Inject sources into noise, and say whether the estimator beats the matched filter, and how.
 
@@ -111,7 +111,7 @@ def certify(
 
 
 def _assumption(
-    subject: Function | Predictions, noise: NoiseModel | MapSet, region: str | None
+    subject: Function | Predictions, noise: NoiseModel | Dataset, region: str | None
 ) -> str | None:
     if isinstance(subject, Predictions):
         return "these maps and their amplitudes played no part in training or tuning it"
@@ -122,7 +122,7 @@ def _assumption(
 
 
 def _function_bench(
-    ours: Estimator | None, noise: NoiseModel | MapSet, template: Template, plan: TrialPlan
+    ours: Estimator | None, noise: NoiseModel | Dataset, template: Template, plan: TrialPlan
 ) -> Bench:
     cutout = plan.cutout
     if ours is not None:
@@ -130,7 +130,9 @@ def _function_bench(
         if (
             cutout is None
             and ny == nx
-            and (noise.shape != (ny, nx) or (isinstance(noise, MapSet) and len(noise) < MIN_GROUPS))
+            and (
+                noise.shape != (ny, nx) or (isinstance(noise, Dataset) and len(noise) < MIN_GROUPS)
+            )
         ):
             cutout = ny
         if (given := noise.shape if cutout is None else (cutout, cutout)) != (ny, nx):
@@ -150,7 +152,7 @@ def _function_bench(
 
 
 def _table_bench(
-    table: Predictions, noise: NoiseModel | MapSet, template: Template, plan: TrialPlan
+    table: Predictions, noise: NoiseModel | Dataset, template: Template, plan: TrialPlan
 ) -> Bench:
     purpose, seed = Purpose.INJECTED_FILE, plan.seed or 0
     if isinstance(noise, NoiseModel):
@@ -166,14 +168,14 @@ def _table_bench(
     )
 
 
-def _upper_bound(ceiling: Ceiling, noise: NoiseModel | MapSet, template: Template) -> Bound | None:
+def _upper_bound(ceiling: Ceiling, noise: NoiseModel | Dataset, template: Template) -> Bound | None:
     cell = ceiling.cell(template.name)
-    if isinstance(noise, MapSet):
+    if isinstance(noise, Dataset):
         raise InputError("a ceiling bounds a model's maps only; for your own, none is known")
     same = noise.model_copy(
         update={key: (ceiling.model or {}).get(key) for key in ("name", "about")}
     )
-    sigma = MatchedFilter.for_model(noise, template).sigma
+    sigma = noise.matched_filter(template).sigma
     if same.model_dump(mode="json") != ceiling.model or not np.isclose(
         cell.sigma_mf, sigma, atol=0
     ):

@@ -11,12 +11,18 @@ from pyverify.core.errors import InputError
 from pyverify.core.progress import track
 from pyverify.core.types import Floats
 from pyverify.data.arrays import split_selector
-from pyverify.data.labels import check_labels, labels_path, write_labels
 from pyverify.data.map_files import files_named
-from pyverify.data.stacks import check_destination, stack_bytes, write_stack
-from pyverify.estimators.bench.amplitudes import Amplitudes
-from pyverify.estimators.bench.base import Bench
-from pyverify.estimators.bench.simulated import ModelBench
+from pyverify.data.stacks import (
+    check_destination,
+    check_labels,
+    labels_path,
+    stack_bytes,
+    write_labels,
+    write_stack,
+)
+from pyverify.noise.bench.amplitudes import Amplitudes
+from pyverify.noise.bench.base import Bench
+from pyverify.noise.bench.simulated import ModelBench
 
 
 def check_not_an_input(path: Path, arguments: Iterable[object]) -> None:

@@ -6,12 +6,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from pyverify.api.optics import resolve_beam
 from pyverify.core.beams import GaussianBeam
 from pyverify.core.errors import InputError, unknown_name
 from pyverify.core.lengths import to_arcsec
 from pyverify.data.arrays import split_selector
 from pyverify.data.documents import explaining, read_toml
+from pyverify.data.shapes import resolve_beam
 from pyverify.noise.catalogue import catalogue
 from pyverify.noise.model import NoiseModel
 

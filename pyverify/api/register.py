@@ -7,21 +7,22 @@ from typing import Unpack
 
 from pyverify.api.bench import resolve_scene, trial_bench
 from pyverify.api.ceiling import ceiling
-from pyverify.api.noise import NoiseLike, NoiseOptions
-from pyverify.api.optics import TemplateLike
+from pyverify.api.noise import NoiseLike
 from pyverify.core.effort import Effort
 from pyverify.core.errors import InputError
 from pyverify.core.output import check_writable, replacing
 from pyverify.data.documents import explaining
-from pyverify.estimators.bench.amplitudes import DEFAULT_AMPLITUDES, Amplitudes
-from pyverify.estimators.bench.base import DEFAULT_COUNT
-from pyverify.estimators.bench.simulated import Purpose
+from pyverify.data.reading import MapOptions
+from pyverify.data.shapes import TemplateLike
 from pyverify.estimators.certification.registration import (
     Registration,
     noise_digest,
     source_moments,
 )
 from pyverify.estimators.certification.result import BandRule
+from pyverify.noise.bench.amplitudes import DEFAULT_AMPLITUDES, Amplitudes
+from pyverify.noise.bench.base import DEFAULT_COUNT
+from pyverify.noise.bench.simulated import Purpose
 
 _MAX_BYTES = 2**20
 
@@ -38,7 +39,7 @@ def register(
     effort: Effort | str = Effort.STANDARD,
     seed: int = 0,
     device: str | None = None,
-    **noise_options: Unpack[NoiseOptions],
+    **noise_options: Unpack[MapOptions],
 ) -> Registration:
     """Compute the ceiling, and write it as JSON with the terms that `certify` must then follow.
 

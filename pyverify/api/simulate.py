@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Unpack
 
 from pyverify.api.models import model_header
-from pyverify.api.noise import NoiseLike, NoiseOptions, resolve_noise
-from pyverify.api.optics import TemplateLike
+from pyverify.api.noise import NoiseLike, resolve_noise
 from pyverify.core.errors import InputError
 from pyverify.core.progress import track
+from pyverify.data.reading import MapOptions
+from pyverify.data.shapes import TemplateLike
 from pyverify.data.stacks import write_stack
-from pyverify.noise.drawing import batch_size
-from pyverify.noise.model import NoiseModel
+from pyverify.noise.model import NoiseModel, batch_size
 
 
 def simulate(
@@ -27,7 +27,7 @@ def simulate(
     seed: int = 0,
     start: int = 0,
     announce: Callable[[str], None] = lambda text: None,
-    **noise_options: Unpack[NoiseOptions],
+    **noise_options: Unpack[MapOptions],
 ) -> None:
     """Stream maps `start` to `start + count − 1` of a model to a FITS, HDF5 or npy file.
 
@@ -45,8 +45,8 @@ def simulate(
             raise InputError("--inject needs --template, and always starts at map 0")
         from pyverify.api.bench import resolve_scene, trial_bench
         from pyverify.api.injection import check_not_an_input, write_injected
-        from pyverify.estimators.bench.amplitudes import Amplitudes
-        from pyverify.estimators.bench.simulated import Purpose
+        from pyverify.noise.bench.amplitudes import Amplitudes
+        from pyverify.noise.bench.simulated import Purpose
 
         amplitudes = Amplitudes.parse(inject)
         check_not_an_input(Path(path), [noise, template, *noise_options.values()])

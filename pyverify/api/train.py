@@ -9,23 +9,24 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pyverify.api.bench import model_bench, resolve_scene
-from pyverify.api.noise import NoiseLike, NoiseOptions
-from pyverify.api.optics import TemplateLike
+from pyverify.api.noise import NoiseLike
 from pyverify.core.effort import Effort
 from pyverify.core.errors import InputError, unknown_name
 from pyverify.core.templates import Template
 from pyverify.core.types import Floats
+from pyverify.data.dataset import Dataset
+from pyverify.data.preparation.tiles import MIN_GROUPS
+from pyverify.data.reading import MapOptions
+from pyverify.data.shapes import TemplateLike
 from pyverify.data.weights import check_destination
 from pyverify.estimators.base import Card, Estimator
-from pyverify.estimators.bench.amplitudes import DEFAULT_PRIOR, Amplitudes
-from pyverify.estimators.bench.base import Bench
-from pyverify.estimators.bench.cutouts import find_cutouts
-from pyverify.estimators.bench.fingerprints import Fingerprints
-from pyverify.estimators.bench.observed import MapBench, cutout_shape
-from pyverify.estimators.bench.simulated import Purpose
 from pyverify.estimators.catalogue import KINDS, Recipe, make_estimator
-from pyverify.information.preparation.tiles import MIN_GROUPS
-from pyverify.noise.maps import MapSet
+from pyverify.noise.bench.amplitudes import DEFAULT_PRIOR, Amplitudes
+from pyverify.noise.bench.base import Bench
+from pyverify.noise.bench.cutouts import find_cutouts
+from pyverify.noise.bench.fingerprints import Fingerprints
+from pyverify.noise.bench.observed import MapBench, cutout_shape
+from pyverify.noise.bench.simulated import Purpose
 
 LOSSES = ("plain", "corrected")
 _MODEL_MAPS = 2**20
@@ -50,7 +51,7 @@ def train(
     effort: Effort | str = Effort.STANDARD,
     seed: int = 0,
     device: str | None = None,
-    **noise_options: Unpack[NoiseOptions],
+    **noise_options: Unpack[MapOptions],
 ) -> Estimator:
     """An estimator of the amplitude: a callable from maps (n, ny, nx) to n values.
 
@@ -81,7 +82,7 @@ def train(
         check_destination(Path(output))
     resolved, shape = resolve_scene(noise, template, **noise_options)
     bench: Bench
-    if isinstance(resolved, MapSet):
+    if isinstance(resolved, Dataset):
         bench = _training_maps(resolved, shape, cutout, region)
     else:
         bench = model_bench(
@@ -143,7 +144,7 @@ def _check_options(
 
 
 def _training_maps(
-    maps: MapSet, template: Template, cutout: int | None, region: str | None
+    maps: Dataset, template: Template, cutout: int | None, region: str | None
 ) -> MapBench:
     """The whole of a named region, and else the first half of what there is."""
     if cutout is None and len(maps) < MIN_GROUPS:

@@ -39,7 +39,7 @@ def ceiling(
     from pyverify.api.ceiling import ceiling as compute
     from pyverify.cli.terminal import progress_bars, show
     from pyverify.core.output import check_report
-    from pyverify.report.ceiling import summarise
+    from pyverify.information.summary import summarise
 
     check_report(report)
     with progress_bars():
@@ -58,6 +58,6 @@ def ceiling(
     show(summary, result, as_json=as_json)
     if report is not None:
         from pyverify.core.page import write_page
-        from pyverify.report.ceiling_figures import figures
+        from pyverify.information.figures import figures
 
         write_page(report, summary, figures(result), result)

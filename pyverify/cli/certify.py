@@ -52,7 +52,7 @@ def certify(
     from pyverify.api.certify import certify as judge
     from pyverify.cli.terminal import progress_bars, show
     from pyverify.core.output import check_report
-    from pyverify.report.certify import summarise
+    from pyverify.estimators.summary import summarise
 
     check_report(report)
     # What the user's own code prints is not part of the result.
@@ -75,7 +75,7 @@ def certify(
     show(summary, result, as_json=as_json)
     if report is not None:
         from pyverify.core.page import write_page
-        from pyverify.report.certify_figures import figures
+        from pyverify.estimators.figures import figures
 
         write_page(report, summary, figures(result), result)
     if result.verdict == "impossible":

@@ -57,6 +57,7 @@ _NOISE_OPTIONS = (
     ),
     _flag("pixel", str | None, None, "The pixel size, where no header gives it.", "6arcsec"),
     _flag("periodic", bool, False, "The maps wrap around at their edges."),
+    _flag("unfiltered", bool, False, "The beam and template are the source as the maps show it."),
     _flag("mask", str | None, None, "Nonzero where a pixel is valid.", "FILE"),
     _flag("depth", str | None, None, "An rms or inverse-variance map.", "FILE"),
 )

@@ -33,7 +33,7 @@ def register(
     """Fix the ceiling and the terms of a certification before training."""
     from pyverify.api.register import register as write
     from pyverify.cli.terminal import progress_bars, show
-    from pyverify.report.certify import summarise_registration
+    from pyverify.estimators.summary import summarise_registration
 
     with progress_bars():
         registration = write(

@@ -45,7 +45,7 @@ def train(
     """Make an estimator that collects the gain, and save it."""
     from pyverify.api.train import train as make
     from pyverify.cli.terminal import progress_bars, show
-    from pyverify.report.certify import summarise_card
+    from pyverify.estimators.summary import summarise_card
 
     with progress_bars():
         estimator = make(

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import Field
 
 from pyverify.core.record import Value
 from pyverify.core.types import Floats
@@ -29,6 +30,11 @@ class Estimate(Value):
             value=ratio, error=math.hypot(self.error, ratio * other.error) / abs(other.value)
         )
 
+    @property
+    def exceeds_one(self) -> bool:
+        """Whether a gain is over 1 by more than 3 errors, and by more than rounding."""
+        return self.value - 3 * self.error > 1.001
+
     def by(self, method: str) -> "Bound":
         """This estimate as one end of a bracket."""
         return Bound(value=self.value, error=self.error, method=method)
@@ -43,9 +49,14 @@ class Estimate(Value):
 
 
 class Bound(Estimate):
-    """One end of a bracket, and the method that gave it."""
+    """One end of a bracket, and the method that gave it.
+
+    Attributes:
+        assumes: One sentence, where the bound rests on a fitted model or on a declared noise.
+    """
 
     method: str
+    assumes: str | None = Field(default=None, exclude_if=lambda sentence: sentence is None)
 
 
 def jackknife_error(leave_one_out: Floats) -> Floats:

@@ -7,10 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from pyverify.core.beams import FWHM_PER_SIGMA, Beam
+from pyverify.core.beams import FWHM_PER_SIGMA, Beam, Image
 from pyverify.core.errors import InputError
 from pyverify.core.grid import Grid, power
-from pyverify.core.images import Image
 from pyverify.core.radial import Radial
 from pyverify.core.types import Complexes, Floats
 

@@ -1,5 +1,6 @@
-"""TOML files, and messages that say which key of one is wrong."""
+"""TOML files and stored JSON results, and messages that say which key of one is wrong."""
 
+import json
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -60,3 +61,25 @@ def _explain(problem: ErrorDetails, schema: type[BaseModel]) -> str:
     nearest = get_close_matches(key.lower(), known, n=1)
     hint = f"Did you mean {nearest[0]!r}?" if nearest else f"The keys are: {', '.join(known)}."
     return f"unknown key {where or key!r}. {hint}"
+
+
+def find_records(path: Path, kind: str) -> list[tuple[Path, dict[str, Any]]]:
+    """Each record of that kind in a JSON file, at any depth, or in the JSON files of a folder."""
+    found = []
+    for file in sorted(path.rglob("*.json")) if path.is_dir() else [path]:
+        try:
+            document = json.loads(file.read_bytes())
+        except (OSError, ValueError, RecursionError) as error:
+            raise InputError(f"cannot read {file} as JSON: {error}", file) from error
+        found += [(file, record) for record in _records(document, kind)]
+    if not found:
+        raise InputError(f"{path} holds no {kind} result", path)
+    return found
+
+
+def _records(node: Any, kind: str) -> Iterator[dict[str, Any]]:
+    if isinstance(node, dict) and node.get("kind") == kind and "format_version" in node:
+        yield node
+    elif isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            yield from _records(child, kind)

@@ -13,10 +13,9 @@ from typing import Any
 import numpy as np
 
 from pyverify.core.errors import InputError
-from pyverify.core.slicing import squeezed_part
-from pyverify.data.arrays import array_format, split_selector
+from pyverify.data.arrays import array_format, released, split_selector
+from pyverify.data.dataset import squeezed_part
 from pyverify.data.maps import MapFile, read_maps
-from pyverify.data.paging import released
 
 Name = str | PathLike[str]
 

@@ -1,5 +1,6 @@
 """Writing a stack of maps as it is drawn, so that it never has to fit in memory."""
 
+import csv
 import math
 import shutil
 from collections.abc import Callable, Iterable, Mapping
@@ -103,3 +104,25 @@ def _write_npy(
 
 
 _WRITERS: dict[str, Writer] = {"fits": _write_fits, "hdf5": _write_hdf5, "npy": _write_npy}
+
+
+def labels_path(stack: Path) -> Path | None:
+    """`NAME.labels.csv` for `NAME.npy`, and None for a format that holds its own columns."""
+    return stack.with_suffix(".labels.csv") if array_format(stack) == "npy" else None
+
+
+def check_labels(path: Path) -> None:
+    """Refuse to replace a file to which the user has added, say, a column of estimates."""
+    check_writable(path)
+    if path.exists():
+        with path.open("rb") as file:
+            if file.readline(100).strip() != b"map,amplitude":
+                raise InputError(f"{path} holds more than labels: move it, or choose another name")
+
+
+def write_labels(path: Path, columns: Mapping[str, np.ndarray]) -> None:
+    """A row a plane, with every digit of each number."""
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(columns)
+        writer.writerows(zip(*(values.tolist() for values in columns.values()), strict=True))

@@ -14,7 +14,7 @@ from pyverify.core.errors import InputError
 from pyverify.core.record import Record
 from pyverify.core.types import Floats
 from pyverify.data.weights import write_weights
-from pyverify.estimators.bench.fingerprints import Fingerprints
+from pyverify.noise.bench.fingerprints import Fingerprints
 
 Arrays = dict[str, np.ndarray]
 Kind = Literal[

@@ -11,11 +11,11 @@ from pyverify.core.types import Floats
 from pyverify.data.documents import explaining
 from pyverify.data.weights import read_weights
 from pyverify.estimators.base import Card, Estimator, under
-from pyverify.estimators.bench.base import Bench
-from pyverify.estimators.bench.fingerprints import Fingerprints
-from pyverify.estimators.bench.simulated import ModelBench
 from pyverify.estimators.filters import LinearFilter, Tweedie
 from pyverify.estimators.mixtures import ModelFilter
+from pyverify.noise.bench.base import Bench
+from pyverify.noise.bench.fingerprints import Fingerprints
+from pyverify.noise.bench.simulated import ModelBench
 
 _CLASSES = {
     "resnet": "resnet.ResNetEstimator",

@@ -13,15 +13,14 @@ from numpy.typing import ArrayLike
 from pydantic import ValidationError
 from scipy import sparse
 
+from pyverify.core.covariance import MatchedFilter
 from pyverify.core.errors import InputError
 from pyverify.core.grid import power
 from pyverify.core.templates import Source
 from pyverify.core.types import Complexes, Floats
 from pyverify.estimators.base import Arrays, Card, Estimator
-from pyverify.information.latent_table import LatentTable
-from pyverify.information.matched_filter import MatchedFilter
-from pyverify.information.mixture import spectral_nodes
-from pyverify.information.posterior import SpectralNodes, mean_and_variance
+from pyverify.noise.bounds.latents import LatentTable, SpectralNodes, mean_and_variance
+from pyverify.noise.bounds.mixture import spectral_nodes
 from pyverify.noise.model import NoiseModel
 
 _ITERATIONS = 3

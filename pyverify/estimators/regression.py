@@ -10,17 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyverify.core.descent import descend, initialise
 from pyverify.core.effort import Effort
 from pyverify.core.errors import InputError
 from pyverify.core.seeds import stream
-from pyverify.core.tensors import as_tensor, choose_device, reproducible
+from pyverify.core.tensors import as_tensor, choose_device, descend, initialise, reproducible
 from pyverify.core.types import Complexes, Floats, Integers
 from pyverify.estimators.base import Card
-from pyverify.estimators.bench.base import Bench
-from pyverify.estimators.bench.simulated import ModelBench
 from pyverify.estimators.resnet import ResNetEstimator, new_network
 from pyverify.estimators.whitening import Whitener
+from pyverify.noise.bench.base import Bench
+from pyverify.noise.bench.simulated import ModelBench
 
 BIAS_WEIGHT, BINS = 15.0, 8
 _WINDOW = 64

@@ -14,20 +14,19 @@ import numpy as np
 import torch
 from scipy import integrate, interpolate, special
 
-from pyverify.core.beams import NO_BEAM
+from pyverify.core.beams import NO_BEAM, Image
 from pyverify.core.effort import Effort
-from pyverify.core.images import Image
 from pyverify.core.progress import track
 from pyverify.core.templates import ImageTemplate, Template
 from pyverify.core.tensors import as_tensor, choose_device
 from pyverify.core.types import Floats, Integers
 from pyverify.estimators.base import Arrays, Card, Estimator, prefixed, under
-from pyverify.estimators.bench.base import Bench
-from pyverify.estimators.bench.simulated import ModelBench
 from pyverify.estimators.whitening import Whitener, in_pieces, load_module, module_arrays
-from pyverify.information.ladder.climb import fit_ladder
-from pyverify.information.ladder.fields import Fields
-from pyverify.information.samples import ModelSample, Sample, Split, StoredSample
+from pyverify.noise.bench.base import Bench
+from pyverify.noise.bench.simulated import ModelBench
+from pyverify.noise.samples import ModelSample, Sample, Split, StoredSample
+from pyverify.score.climb import fit_ladder
+from pyverify.score.fields import Fields
 
 _SHIFTS = (-2.6, -1.3, 0.0, 1.3, 2.6)
 """Where the score is evaluated, in σ_MF from the filter's value."""

@@ -14,10 +14,10 @@ from pyverify.core.seeds import stream
 from pyverify.core.tensors import reproducible
 from pyverify.core.threads import serial_blas, thread_map
 from pyverify.core.types import Complexes, Floats
+from pyverify.data.preparation.prewhitening import fit_taps
+from pyverify.data.preparation.spectrum import smooth_spectrum
 from pyverify.estimators.base import Arrays
-from pyverify.estimators.bench.base import Bench
-from pyverify.information.preparation.prewhitening import fit_taps
-from pyverify.information.preparation.spectrum import smooth_spectrum
+from pyverify.noise.bench.base import Bench
 
 _FIT_PIXELS = 2**23
 

@@ -7,32 +7,18 @@ from pydantic import Field
 from pyverify.core.errors import InputError
 from pyverify.core.estimate import Bound, Estimate
 from pyverify.core.record import Record, Value
-from pyverify.information.channels import Channels
-from pyverify.information.cumulants import EventSummary
+from pyverify.noise.evidence import Details
+from pyverify.noise.interface import Description
 
-Verdict = Literal["no gain", "little to gain", "gain", "nothing found"]
-
-
-class LatentInference(Value):
-    """How well one map shows its latent.
-
-    Attributes:
-        errors: The median posterior standard deviation of each entry.
-        nodes: The size, along each entry, of the grid on which the posterior converged.
-        lost_share: The part of η_wi − 1 that not knowing the latent costs.
-    """
-
-    errors: dict[str, float]
-    nodes: dict[str, int]
-    lost_share: float
+Outlook = Literal["no gain", "little to gain", "gain", "nothing found"]
 
 
 class Tiers(Value):
-    """η = η_T1·η_T2.
+    """η as the product of two factors.
 
     Attributes:
-        covariance: η_T1, the ceiling of the Gaussian surrogate.
-        higher_order: η_T2, from the lower end of the bracket.
+        covariance: η_T1, the part that comes from a covariance that changes from map to map.
+        higher_order: η_T2, the rest, from the lower end of the bracket.
         higher_order_upper: The same from its upper end.
     """
 
@@ -41,60 +27,24 @@ class Tiers(Value):
     higher_order_upper: Estimate | None
 
 
-class Profile(Value):
-    """Rings of |k|, in cycles per pixel, for plots.
-
-    Attributes:
-        band: Each ring's share of the matched filter's information.
-        gain: The information spectrum over the Gaussian one, J(k)·S(k), where it is known exactly.
-    """
-
-    k: list[float]
-    band: list[float]
-    gain: list[float] | None = None
-
-
-class Cell(Value):
+class Cell(Details):
     """The ceiling η for one noise and one template.
 
     Attributes:
-        sigma_mf: The matched filter's standard deviation, in the template's amplitude.
-        sigma_mf_error: Its standard error; 0 for a model.
-        sigma_peak: σ_MF for that shape scaled to a peak of 1, in the map's units.
         lower, upper: The bracket on η. They are equal for an exact result, and `upper` is None
             where none is known.
-        rungs: The lower bound from each rung that was run.
-        first_rung: The simplest rung that is 3 errors over 1.
-        well_inferable, complete_data: The closed-form upper bounds that the model has.
-        chains: The posterior chains' `lower` and `upper` bounds.
-        one_source: What one bright source gains, where that is known to differ from η.
-        weight_map: What a weight map gains in unevenly deep maps. η is then counted on top of it.
-        heavy_tailed: A few maps hold most of the variance, so the error is too small.
-        advice: One sentence that says what to do.
+        advice: What to do next.
+        theorems: The names of the Lean theorems that the bounds rest on.
     """
 
     template: str
-    sigma_mf: float
-    sigma_mf_error: float = 0.0
-    sigma_peak: float | None = None
     lower: Bound
     upper: Bound | None
-    rungs: dict[str, Estimate] = Field(default_factory=dict)
-    first_rung: str | None = None
-    well_inferable: float | None = None
-    complete_data: float | None = None
-    chains: dict[str, Estimate] | None = None
-    one_source: float | None = None
-    weight_map: Estimate | None = None
-    heavy_tailed: bool = False
-    channels: Channels | None = None
-    latent: LatentInference | None = None
-    events: EventSummary | None = None
     tiers: Tiers | None = None
-    profile: Profile | None = None
-    verdict: Verdict
+    verdict: Outlook
     advice: str
     notes: list[str] = Field(default_factory=list)
+    theorems: list[str] = Field(default_factory=list)
 
     @property
     def exact(self) -> bool:
@@ -102,22 +52,12 @@ class Cell(Value):
         return self.lower == self.upper
 
 
-class Ceiling(Record):
-    """One cell a template. With a single template, its cell's fields can be read from here too.
-
-    Attributes:
-        noise: The model's or the file's name.
-        model: The model in full, where there is one.
-        integrates_down: Whether η is a factor in observing time. None where that is not known.
-    """
+class Ceiling(Description, Record):
+    """One cell a template. With a single template, its cell's fields can be read from here too."""
 
     kind: Literal["ceiling"] = "ceiling"
-    noise: str
-    model: dict[str, Any] | None = None
-    unit: str = ""
     effort: str
     seed: int
-    integrates_down: bool | None = None
     cells: list[Cell]
 
     def cell(self, template: str) -> Cell:

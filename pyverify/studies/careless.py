@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import elementwise
 
+from pyverify.core.covariance import MatchedFilter
 from pyverify.core.effort import Effort
 from pyverify.core.estimate import Estimate
 from pyverify.core.grid import Grid, power
 from pyverify.core.templates import Template
 from pyverify.core.types import Floats
-from pyverify.information.matched_filter import MatchedFilter
-from pyverify.information.samples import StoredSample
 from pyverify.noise.model import NoiseModel
+from pyverify.noise.samples import StoredSample
 
 
 def trust_every_mode(model: NoiseModel, maps: Floats, template: Template) -> Estimate:
@@ -25,7 +25,7 @@ def trust_every_mode(model: NoiseModel, maps: Floats, template: Template) -> Est
 
 def widen_the_band(model: NoiseModel, maps: Floats, template: Template) -> Estimate:
     """The gain of a matched filter over another, whose band ends where B² is 10⁴ times higher."""
-    wider = MatchedFilter.for_model(model.replace(band_edge=model.band_edge / 1e4), template)
+    wider = model.replace(band_edge=model.band_edge / 1e4).matched_filter(template)
     return _gain(model, template, wider(maps))
 
 
@@ -36,7 +36,7 @@ def read_the_medians(model: NoiseModel, maps: Floats, template: Template) -> Est
     """
     row = model.grid.centre[0]
     sigma, profile = (
-        MatchedFilter.for_model(model, template).sigma,
+        model.matched_filter(template).sigma,
         model.source(template).image[row],
     )
     rows = maps[:, row] + sigma * profile
@@ -60,8 +60,8 @@ def climb_raw_maps(
     device: str | None,
 ) -> Estimate:
     """The ladder's best rung with no preparation: maps taken as periodic, with zeros in holes."""
-    from pyverify.information.ladder.ascent import measure_ladder
-    from pyverify.information.ladder.climb import fit_ladder
+    from pyverify.score.ascent import measure_ladder
+    from pyverify.score.climb import fit_ladder
 
     grid = Grid((maps.shape[1], maps.shape[2]))
     modes = grid.forward(np.nan_to_num(maps.astype(float)))
@@ -85,6 +85,6 @@ def climb_raw_maps(
 
 def _gain(model: NoiseModel, template: Template, errors: Floats) -> Estimate:
     """σ²_MF over the mean squared error, which is counted as no less than float64 can resolve."""
-    sigma = MatchedFilter.for_model(model, template).sigma
+    sigma = model.matched_filter(template).sigma
     squares = np.maximum(np.abs(errors), np.spacing(sigma)) ** 2
     return Estimate(value=sigma**2).over(Estimate.from_samples(squares))

@@ -8,15 +8,16 @@ from pydantic import Field
 
 from pyverify.api.ceiling import ceiling
 from pyverify.api.models import model
-from pyverify.api.noise import NoiseOptions, beam_for, resolve_noise
-from pyverify.api.optics import resolve_templates
+from pyverify.api.noise import beam_for, resolve_noise
 from pyverify.core.beams import ImageBeam
 from pyverify.core.errors import InputError, unknown_name
 from pyverify.core.estimate import Bound, Estimate
 from pyverify.data.arrays import split_selector
+from pyverify.data.dataset import Dataset
 from pyverify.data.map_files import files_named
+from pyverify.data.reading import MapOptions
+from pyverify.data.shapes import resolve_templates
 from pyverify.information.result import Ceiling
-from pyverify.noise.maps import MapSet
 from pyverify.noise.model import NoiseModel
 from pyverify.studies.task import Task, file_digest
 
@@ -41,9 +42,9 @@ class NoiseTask(Task):
     def shapes(self) -> tuple[str, ...]:
         """The templates that it uses."""
 
-    def resolved(self) -> NoiseModel | MapSet:
+    def resolved(self) -> NoiseModel | Dataset:
         """The model with its changes, or the maps."""
-        options = NoiseOptions(
+        options = MapOptions(
             beam=self.beam,
             pixel=self.pixel,
             periodic=self.periodic,
@@ -128,7 +129,7 @@ class CeilingTask(NoiseTask):
     def inputs(self) -> dict[str, str]:
         """The noise's, once the rungs are known to exist."""
         if self.rungs:
-            from pyverify.information.ladder.fields import RUNGS
+            from pyverify.score.fields import RUNGS
 
             if unknown := [name for name in self.rungs if name not in RUNGS]:
                 raise unknown_name("rung", unknown[0], RUNGS)
@@ -137,7 +138,7 @@ class CeilingTask(NoiseTask):
     def cost(self) -> float:
         """Chains cost the most, then the ladder, and exact values next to nothing."""
         noise = self.resolved()
-        if isinstance(noise, MapSet):
+        if isinstance(noise, Dataset):
             return 1.0
         climbs = self.ladder or self.maps_only or bool(noise.structure)
         return 0.02 + climbs + (noise.counts is not None)

@@ -6,10 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pyverify.core.descent import descend
 from pyverify.core.effort import Effort
 from pyverify.core.seeds import stream
-from pyverify.core.tensors import as_tensor, reproducible
+from pyverify.core.tensors import as_tensor, descend, reproducible
 from pyverify.core.types import Floats
 from pyverify.studies.instruments import MODES, SENSORS, draw_states, measure
 

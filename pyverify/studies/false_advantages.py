@@ -74,7 +74,7 @@ class FalseAdvantageTask(Task):
 
     def run(self, device: str | None = None) -> FalseAdvantage:
         """Draw the maps, and analyse them both ways."""
-        from pyverify.information.ladder.fields import RUNGS
+        from pyverify.score.fields import RUNGS
         from pyverify.studies import careless
 
         setting = _SETTINGS[self.case]

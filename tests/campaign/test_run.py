@@ -10,7 +10,7 @@ import pyverify
 from pyverify.campaign import run
 from pyverify.campaign.folder import Folder
 from pyverify.campaign.run import run_campaign
-from pyverify.information.samples import ModelSample, Split
+from pyverify.noise.samples import ModelSample, Split
 from pyverify.studies.ceilings import CeilingTask
 
 pytestmark = pytest.mark.usefixtures("no_figures")

@@ -6,7 +6,7 @@ from scipy import ndimage
 
 import pyverify
 from pyverify.core.templates import EXTENDED
-from pyverify.information.preparation import selection
+from pyverify.data.preparation import selection
 from tests.fields import frequencies, gaussian_maps, red_spectrum, survey_map
 
 CHEAP = ["reweight", "pointwise", "quadratic"]

@@ -7,10 +7,10 @@ from astropy.io import fits
 
 import pyverify
 from pyverify.core.templates import COMPACT
-from pyverify.data import arrays, paging
+from pyverify.data import arrays
 from pyverify.data.arrays import read_array
 from pyverify.data.maps import MapFile
-from pyverify.information.preparation.padding import blank_padding
+from pyverify.data.preparation.padding import blank_padding
 
 MAP = np.round(np.random.default_rng(0).standard_t(5, (190, 211)) * 500).astype(np.float32)
 SKY = {"CDELT1": -6 / 3600, "CDELT2": 6 / 3600, "BMAJ": 18 / 3600}
@@ -208,9 +208,9 @@ def test_a_large_packed_array_goes_to_disk_and_a_larger_is_refused(name, tmp_pat
     WRITERS.get(name, lambda path: np.savez_compressed(path, MAP))(tmp_path / name)
     data = read_array(tmp_path / name, limit=MAP.size).data
     np.testing.assert_array_equal(data, MAP)
-    monkeypatch.setattr(paging, "_LARGE", 0)
-    assert isinstance(paging.released(data), paging.Released)  # Only a mapped file becomes one.
+    monkeypatch.setattr(arrays, "_LARGE", 0)
+    assert isinstance(arrays.released(data), arrays.Released)  # Only a mapped file becomes one.
     monkeypatch.setattr(arrays, "MOST_IN_MEMORY", MAP.size)
-    assert isinstance(paging.released(read_array(tmp_path / name).data), np.ndarray)
+    assert isinstance(arrays.released(read_array(tmp_path / name).data), np.ndarray)
     with pytest.raises(pyverify.InputError, match="past the limit"):
         read_array(tmp_path / name, limit=MAP.size - 1)

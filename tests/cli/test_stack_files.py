@@ -8,7 +8,7 @@ import pytest
 from astropy.io import fits
 
 from pyverify.campaign.plan import load_plan
-from pyverify.data import paging
+from pyverify.data import arrays
 from pyverify.data.map_files import read_map_files
 
 MAPS = np.random.default_rng(0).standard_t(5, (40, 24, 27))
@@ -67,10 +67,10 @@ def test_every_form_gives_the_same_result(form, ceiling_of):
 @pytest.mark.parametrize("name", ["cube.fits", "cube.npy"])
 def test_a_large_file_is_read_the_same_while_its_pages_are_released(name, ceiling_of, monkeypatch):
     expected = numbers(ceiling_of(MAPS, beam="2px"))
-    monkeypatch.setattr(paging, "_LARGE", 0)
+    monkeypatch.setattr(arrays, "_LARGE", 0)
     np.save("cube.npy", MAPS)
     cube()
-    assert isinstance(read_map_files([name]).data, paging.Released)
+    assert isinstance(read_map_files([name]).data, arrays.Released)
     assert numbers(ceiling_of(name, beam="2px")) == expected
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 import pyverify
-from pyverify.api.optics import resolve_template
-from pyverify.estimators.bench.simulated import Purpose
+from pyverify.data.shapes import resolve_template
+from pyverify.noise.bench.simulated import Purpose
 
 AMPLITUDES = "0:6sigma:13"
 

@@ -12,7 +12,7 @@ from pyverify import InputError, ceiling, certify, load_estimator, train
 from pyverify.data.weights import read_weights
 from pyverify.estimators import score
 from pyverify.estimators.regression import squared_bias
-from pyverify.noise.drawing import draw_latents
+from pyverify.noise.model import draw_latents
 from tests.estimators.planted import AMPLITUDES, small
 
 TILT = small("tilt")

@@ -5,7 +5,7 @@ import pytest
 
 from pyverify import InputError, certify, load_estimator, train
 from pyverify.api.noise import resolve_noise
-from pyverify.estimators.bench.cutouts import find_cutouts
+from pyverify.noise.bench.cutouts import find_cutouts
 from tests.estimators.planted import small
 
 OPTIONS = {"beam": "5px"}

@@ -11,9 +11,7 @@ from pyverify.core.beams import GaussianBeam
 from pyverify.core.effort import Effort
 from pyverify.core.grid import Grid, power
 from pyverify.core.templates import COMPACT
-from pyverify.information.chains.bracket import MATCHED_FILTER, chain_bracket
-from pyverify.information.chains.sampler import SourceSampler
-from pyverify.information.matched_filter import MatchedFilter
+from pyverify.noise.bounds.chains import MATCHED_FILTER, SourceSampler, chain_bracket
 
 
 @pytest.mark.parametrize(
@@ -44,7 +42,7 @@ def test_the_mean_score_of_a_tiny_map_matches_enumeration(shape, levels, strengt
 
 def test_the_bracket_closes_on_solvable_confusion():
     noise = pyverify.model("confusion-beam")
-    matched = MatchedFilter.for_model(noise, COMPACT)
+    matched = noise.matched_filter(COMPACT)
     (bracket,) = chain_bracket(
         SourceSampler.for_model(noise), [matched], [MATCHED_FILTER], effort=Effort.QUICK
     )

@@ -3,16 +3,15 @@
 import numpy as np
 import pytest
 from pixell import analysis, enmap, utils
+from pyverify.information.bounds import complete_data_bound
 from scipy import special, stats
 
 import pyverify
 from pyverify.core.templates import COMPACT, EXTENDED
-from pyverify.information import mixture
-from pyverify.information.bounds import complete_data_bound
-from pyverify.information.cumulants import summarise_events
-from pyverify.information.matched_filter import MatchedFilter
-from pyverify.noise.drawing import draw_latents
+from pyverify.noise.bounds import mixture
+from pyverify.noise.bounds.cumulants import summarise_events
 from pyverify.noise.events import HotPixels
+from pyverify.noise.model import draw_latents
 from tests.reference import REFERENCE
 
 TEMPLATES = {"compact": COMPACT, "extended": EXTENDED}
@@ -21,7 +20,7 @@ TEMPLATES = {"compact": COMPACT, "extended": EXTENDED}
 @pytest.mark.parametrize(("name", "template", "sigma", "eta", "known", "complete"), REFERENCE)
 def test_reference_values(name, template, sigma, eta, known, complete):
     noise = pyverify.model(name)
-    matched = MatchedFilter.for_model(noise, TEMPLATES[template])
+    matched = noise.matched_filter(TEMPLATES[template])
     assert matched.sigma == pytest.approx(sigma, rel=0.005)
     if complete:
         assert complete_data_bound(noise, matched) == pytest.approx(complete, rel=0.005)
@@ -67,7 +66,7 @@ def test_a_grid_that_cannot_converge_gives_a_bracket(monkeypatch):
 
 def test_the_matched_filter_agrees_with_pixell():
     noise = pyverify.model("red-white")
-    matched = MatchedFilter.for_model(noise, COMPACT)
+    matched = noise.matched_filter(COMPACT)
     data = noise.draw(1)[0] + 50 * matched.source.image
     shape, wcs = enmap.geometry([0, 0], res=4 * utils.arcsec, shape=noise.shape, proj="car")
     k = np.hypot(*np.meshgrid(*[np.fft.fftfreq(128)] * 2))
@@ -118,7 +117,7 @@ def test_bad_covariances(covariances, cause):
 
 def test_channels_match_maps():
     noise = pyverify.model("tilt-slope", shape=(32, 32))
-    cell, matched = pyverify.ceiling(noise, "compact"), MatchedFilter.for_model(noise, COMPACT)
+    cell, matched = pyverify.ceiling(noise, "compact"), noise.matched_filter(COMPACT)
     spectra = noise.gaussian_spectra(draw_latents(noise, range(20000), 0))
     levels = spectra * matched.precision.ravel() @ matched.band.ravel()
     outputs = matched(noise.draw(20000)) / matched.sigma
@@ -143,7 +142,7 @@ def test_the_weak_expansion_answers_only_where_it_is_right():
     assert weak.events.weak_excess == pytest.approx(weak.lower.value - 1, rel=0.15)
     for name in ("confusion", "glitches", "crossings"):
         noise = pyverify.model(name)
-        summary = summarise_events(noise, MatchedFilter.for_model(noise, COMPACT))
+        summary = summarise_events(noise, noise.matched_filter(COMPACT))
         assert summary.weak_excess is None
         assert summary.weak_declined
 

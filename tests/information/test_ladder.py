@@ -5,9 +5,9 @@ import pytest
 
 import pyverify
 from benchmarks import honest_errors
-from pyverify.api.optics import resolve_template
 from pyverify.core.templates import EXTENDED
-from pyverify.information.preparation.cleaning import mask_sources
+from pyverify.data.preparation.cleaning import mask_sources
+from pyverify.data.shapes import resolve_template
 from tests.fields import gaussian_maps, red_spectrum, survey_map
 
 

@@ -7,8 +7,8 @@ import pytest
 
 import pyverify
 from pyverify.core.grid import power
-from pyverify.noise.drawing import draw_latents
 from pyverify.noise.laws import Normal, Uniform
+from pyverify.noise.model import draw_latents
 from pyverify.noise.spectra import Component
 
 NAMES = list(pyverify.models())

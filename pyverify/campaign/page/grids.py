@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from pyverify.campaign.page.charts import colours
 from pyverify.campaign.page.section import Cells, Plot
 from pyverify.core.plots import Palette, add_legend, new_figure
+from pyverify.information.figures import PANELS, Panel
 from pyverify.information.result import Ceiling
-from pyverify.report.ceiling_panels import PANELS, Panel
 
 _MOST_PANELS = 20
 _COLUMNS = 5

@@ -8,9 +8,7 @@ import numpy as np
 from pyverify.core.errors import InputError
 from pyverify.core.estimate import Bound, Estimate
 from pyverify.core.types import Booleans, Floats
-from pyverify.estimators.bench.base import Bench
-from pyverify.estimators.bench.observed import MapBench
-from pyverify.estimators.bench.simulated import ModelBench
+from pyverify.data.preparation.tiles import MIN_GROUPS
 from pyverify.estimators.certification import references
 from pyverify.estimators.certification.measurement import Measurement
 from pyverify.estimators.certification.result import Attribution, BandRule, Certification
@@ -19,7 +17,9 @@ from pyverify.estimators.certification.trial import Function, run_trial
 from pyverify.estimators.certification.unbiasedness import unbiasedness
 from pyverify.estimators.certification.verdict import Evidence, decide, sentence
 from pyverify.estimators.mixtures import OracleFilter
-from pyverify.information.preparation.tiles import MIN_GROUPS
+from pyverify.noise.bench.base import Bench
+from pyverify.noise.bench.observed import MapBench
+from pyverify.noise.bench.simulated import ModelBench
 
 MAX_ESTIMATES = 2**24
 TABLE_MARGIN = 1.1

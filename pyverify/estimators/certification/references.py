@@ -6,15 +6,15 @@ from pyverify.core.effort import Effort
 from pyverify.core.estimate import Bound, Estimate
 from pyverify.core.threads import thread_map
 from pyverify.core.types import Floats, Integers
-from pyverify.estimators.bench.base import Bench
-from pyverify.estimators.bench.simulated import ModelBench
 from pyverify.estimators.certification.result import References
 from pyverify.estimators.mixtures import oracle_estimates
 from pyverify.information.bounds import complete_data_bound, well_inferable_bound
 from pyverify.information.cells import Options, model_cells
-from pyverify.information.channels import channels
-from pyverify.information.latent_table import LatentTable
-from pyverify.information.pixels import pixel_law
+from pyverify.noise.bench.base import Bench
+from pyverify.noise.bench.simulated import ModelBench
+from pyverify.noise.bounds.channels import channels
+from pyverify.noise.bounds.latents import LatentTable
+from pyverify.noise.bounds.pixels import pixel_law
 
 
 def quick_upper_bound(bench: ModelBench, seed: int) -> Bound | None:
@@ -38,8 +38,7 @@ def known_latent_bound(bench: ModelBench) -> Bound:
 
 def chain_upper_bound(bench: ModelBench, seed: int) -> Bound | None:
     """From short posterior chains. Confusion's complete-data bound would pass most leaks."""
-    from pyverify.information.chains.bracket import MATCHED_FILTER, chain_bracket
-    from pyverify.information.chains.sampler import SourceSampler
+    from pyverify.noise.bounds.chains import MATCHED_FILTER, SourceSampler, chain_bracket
 
     if (
         pixel_law(bench.model) is not None

@@ -13,12 +13,12 @@ from pyverify.core.estimate import Bound
 from pyverify.core.grid import Grid
 from pyverify.core.record import Record
 from pyverify.core.templates import Template
-from pyverify.estimators.bench.amplitudes import Amplitudes
-from pyverify.estimators.bench.base import Bench
-from pyverify.estimators.bench.simulated import ModelBench
+from pyverify.data.dataset import Dataset
 from pyverify.estimators.certification.result import BandRule
 from pyverify.estimators.certification.table import Predictions
-from pyverify.noise.maps import MapSet
+from pyverify.noise.bench.amplitudes import Amplitudes
+from pyverify.noise.bench.base import Bench
+from pyverify.noise.bench.simulated import ModelBench
 from pyverify.noise.model import NoiseModel
 
 _SAMPLED_MAPS = 16
@@ -71,7 +71,7 @@ class TrialPlan:
 
 
 def follow(
-    registered: Registration, given: TrialPlan, noise: NoiseModel | MapSet, template: Template
+    registered: Registration, given: TrialPlan, noise: NoiseModel | Dataset, template: Template
 ) -> TrialPlan:
     """The registered options, once it is clear that nothing given contradicts them."""
     if noise_digest(noise) != registered.noise_digest:
@@ -101,7 +101,7 @@ def check_registered_table(table: Predictions, registered: Registration, bench: 
         )
 
 
-def noise_digest(noise: NoiseModel | MapSet) -> str:
+def noise_digest(noise: NoiseModel | Dataset) -> str:
     """The same for the same noise, whatever its name. Fields at their defaults are left out."""
     if isinstance(noise, NoiseModel):
         return _sha256(
@@ -112,13 +112,15 @@ def noise_digest(noise: NoiseModel | MapSet) -> str:
         slice(max(0, (n - _SAMPLED_SIDE) // 2), (n + _SAMPLED_SIDE) // 2) for n in noise.shape
     )
     for index in np.unique(np.linspace(0, len(noise) - 1, _SAMPLED_MAPS).astype(int)):
-        digest.update(np.nan_to_num(noise.read(int(index), rows, columns)).astype("<f4").tobytes())
+        digest.update(
+            np.nan_to_num(noise.read(int(index), rows, columns)[0]).astype("<f4").tobytes()
+        )
     return digest.hexdigest()
 
 
-def source_moments(noise: NoiseModel | MapSet, template: Template) -> tuple[float, float, float]:
+def source_moments(noise: NoiseModel | Dataset, template: Template) -> tuple[float, float, float]:
     """The source's sum, norm and peak."""
-    beam = noise.visible_beam if isinstance(noise, NoiseModel) else noise.beam or NO_BEAM
+    beam = noise.visible_beam if isinstance(noise, NoiseModel) else noise.bands[0].beam or NO_BEAM
     grid = Grid((min(noise.shape[0], _SAMPLED_SIDE), min(noise.shape[1], _SAMPLED_SIDE)))
     image = template.on(grid, beam).image
     return float(image.sum()), float(np.linalg.norm(image)), float(image.max())

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from pyverify.core.errors import InputError
 from pyverify.core.types import Floats, Integers
-from pyverify.estimators.bench.amplitudes import MAX_STEPS, MIN_STEPS
-from pyverify.estimators.bench.base import MAX_MAPS
+from pyverify.noise.bench.amplitudes import MAX_STEPS, MIN_STEPS
+from pyverify.noise.bench.base import MAX_MAPS
 
 COLUMNS = ("map", "amplitude", "estimate")
 

@@ -15,9 +15,9 @@ from pyverify.core.progress import track
 from pyverify.core.seeds import stream
 from pyverify.core.types import Floats, Integers
 from pyverify.estimators.base import Estimator
-from pyverify.estimators.bench.base import Bench
-from pyverify.estimators.bench.simulated import ModelBench
 from pyverify.estimators.mixtures import OracleFilter
+from pyverify.noise.bench.base import Bench
+from pyverify.noise.bench.simulated import ModelBench
 
 Function = Callable[..., Any]
 

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import stats
 
 from pyverify.api.models import model
+from pyverify.core.covariance import MatchedFilter
 from pyverify.core.estimate import Estimate
 from pyverify.core.templates import COMPACT, EXTENDED
-from pyverify.information.cumulants import cumulant_norms
-from pyverify.information.matched_filter import MatchedFilter
 from pyverify.information.result import Ceiling
+from pyverify.noise.bounds.cumulants import cumulant_norms
 from pyverify.studies.battery.check import Check, Runner, agrees, exceeds
 
 _SHAPE = (64, 64)
@@ -22,7 +22,7 @@ def white_noise(runner: Runner) -> Check:
     noise = model("white", shape=_SHAPE)
     exact, ladder = runner.ceiling(noise), runner.ceiling(noise, maps_only=True)
     maps = noise.draw(4 * _MAPS, seed=runner.seed)
-    filters = [MatchedFilter.for_model(noise, template) for template in (COMPACT, EXTENDED)]
+    filters = [noise.matched_filter(template) for template in (COMPACT, EXTENDED)]
     variances = [Estimate.from_samples((f(maps) / f.sigma) ** 2) for f in filters]
     norm = max(max(cumulant_norms(noise, matched)) for matched in filters)
     level, rungs = _rungs_stay_at_one(ladder)

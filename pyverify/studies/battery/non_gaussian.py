@@ -9,10 +9,10 @@ from pyverify.core.beams import FWHM_PER_SIGMA
 from pyverify.core.estimate import Estimate
 from pyverify.core.templates import COMPACT, EXTENDED
 from pyverify.information.result import Ceiling
-from pyverify.information.samples import ModelSample, Split
 from pyverify.noise.events import HotPixels, Stamps
 from pyverify.noise.laws import Discrete
 from pyverify.noise.model import NoiseModel
+from pyverify.noise.samples import ModelSample, Split
 from pyverify.studies.battery.check import Check, Runner, agrees, exceeds
 
 # Both values are K. Basu's, arXiv:2609.10475.
@@ -48,7 +48,7 @@ def smooth_spikes(runner: Runner) -> Check:
     The beam is as wide as a spike, so the compact source sees the spikes' whole spectrum.
     """
     from pyverify.core.tensors import reproducible
-    from pyverify.information.ladder.climb import fit_ladder
+    from pyverify.score.climb import fit_ladder
 
     width = 2 / FWHM_PER_SIGMA
     height = Discrete(values=(2 / (width * math.sqrt(math.pi)),))

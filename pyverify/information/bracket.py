@@ -1,0 +1,108 @@
+"""The ceiling of any noise: the best of what it knows, and of what the ladder finds in its maps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pyverify.core.effort import Effort
+from pyverify.core.estimate import Bound, Estimate
+from pyverify.core.templates import Template
+from pyverify.information.result import Cell, Outlook, Tiers
+from pyverify.noise.evidence import Details, Evidence, tightest_lower, tightest_upper
+from pyverify.noise.interface import Noise
+
+WORTHWHILE = 1.1
+"""The ceiling under which a new estimator hardly repays its cost."""
+
+_ONE = Estimate(value=1)
+
+
+@dataclass(frozen=True)
+class Options:
+    """How hard to work, and on what.
+
+    Attributes:
+        rungs: The rungs to fit, or None for those of the effort.
+        maps_only: Use the ladder alone, whatever else the noise knows.
+    """
+
+    effort: Effort = Effort.STANDARD
+    seed: int = 0
+    device: str | None = None
+    rungs: Sequence[str] | None = None
+    maps_only: bool = False
+
+
+def find_cells(noise: Noise, templates: Sequence[Template], options: Options) -> list[Cell]:
+    """The tightest bracket on η for each template."""
+    effort, seed = options.effort, options.seed
+    evidence = [[noise.reference(template, effort, seed)] for template in templates]
+
+    def add(more: Sequence[list[Evidence]]) -> None:
+        for own, new in zip(evidence, more, strict=True):
+            own += new
+
+    if not options.maps_only:
+        add(noise.known(templates, effort, seed))
+    if not all(any(found.lower for found in own) for own in evidence):
+        from pyverify.score.ladder import climb
+
+        sample = noise.sample(templates, effort, seed)
+        ladder = climb(sample, templates, options.rungs, effort, seed, options.device)
+        add([[found] for found in ladder.evidence])
+        if not options.maps_only:
+            add(noise.refined(templates, ladder.controls, effort, seed))
+    return [_cell(x.name, own) for x, own in zip(templates, evidence, strict=True)]
+
+
+def _cell(template: str, evidence: list[Evidence]) -> Cell:
+    lower, upper = tightest_lower(evidence), tightest_upper(evidence)
+    details = Details()
+    for found in evidence:
+        news = {name: getattr(found.details, name) for name in found.details.model_fields_set}
+        details = details.model_copy(update=news)
+    tiers = None
+    for gaussian in filter(None, (found.surrogate for found in evidence)):
+        settled = lower.over(_ONE) == gaussian
+        tiers = Tiers(
+            covariance=gaussian.over(_ONE),
+            higher_order=_ONE if settled else lower.over(gaussian),
+            higher_order_upper=_ONE if settled else upper and upper.over(gaussian),
+        )
+    verdict, advice = _judge(lower, upper, details.one_source)
+    return Cell(
+        **dict(details),
+        template=template,
+        lower=lower,
+        upper=upper,
+        tiers=tiers,
+        verdict=verdict,
+        advice=advice,
+        notes=[note for found in evidence for note in found.notes],
+        theorems=list(dict.fromkeys(name for found in evidence for name in found.theorems)),
+    )
+
+
+def _judge(lower: Bound, upper: Bound | None, one_source: float | None) -> tuple[Outlook, str]:
+    if upper is not None and upper.value <= 1 + 1e-9:
+        return "no gain", "Use the matched filter: no unbiased estimator can beat it in this noise."
+    if upper is not None and upper.value < WORTHWHILE:
+        return "little to gain", (
+            "Use the matched filter: no estimator can make its error more than "
+            f"{1 - upper.value**-0.5:.1%} smaller."
+        )
+    if not lower.exceeds_one:
+        return "nothing found", (
+            "No gain was found, which is no proof that there is none. Keep the matched filter, "
+            "or look again with more data or with --effort thorough."
+        )
+    if one_source is None:
+        return "gain", (
+            "Run `pyverify stack` to collect the gain on a catalogue of faint sources. For one "
+            "source, `pyverify train score` makes an estimator, and `pyverify certify` measures it."
+        )
+    if one_source < WORTHWHILE:
+        return "gain", (
+            "Weight each map by its own noise when you stack faint sources, as `pyverify train "
+            "mixture-weighted` does. For one bright source, keep the matched filter."
+        )
+    return "gain", "Fit the filter to each map's own spectrum, as `pyverify train mixture` does."

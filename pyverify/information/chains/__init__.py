@@ -1,1 +1,0 @@
-"""Bounds on η from posterior chains, for unresolved sources on a Gaussian background."""

@@ -1,0 +1,1 @@
+"""What a noise model knows about its own ceiling: exact values, and bounds."""

@@ -1,0 +1,95 @@
+"""A test function's value on the evaluation maps, with an error from resampling them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyverify.core.estimate import Estimate, jackknife_error
+from pyverify.core.types import Floats
+from pyverify.score.moments import Moments, solve
+
+_TAIL_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Score:
+    """An estimate, and whether a few maps hold so much of its variance that the error is low."""
+
+    estimate: Estimate
+    heavy_tailed: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Anchor:
+    """A control variate: its value on each evaluation map, and its mean from other maps."""
+
+    values: Floats
+    mean: Estimate
+
+
+def against_exact_filter(
+    moments: Moments, coefficients: Floats, anchor: Anchor | None = None
+) -> Score:
+    """The rung, where the maps were whitened by their true spectrum.
+
+    The matched filter's squared output has a known mean of 1, so it serves as a control variate.
+    """
+    anchors = [Anchor(moments.gram[..., 0, 0].sum(axis=1), Estimate(value=1))]
+    anchors += [anchor] if anchor else []
+    controls = np.column_stack([known.values - known.mean.value for known in anchors])
+    values = moments.values(coefficients)
+    slopes = np.linalg.lstsq(controls - controls.mean(axis=0), values - values.mean())[0]
+    rest = Estimate.from_samples(values - controls @ slopes)
+    error = math.hypot(rest.error, *(slopes * [known.mean.error for known in anchors]))
+    heavy = is_heavy_tailed(values - controls @ slopes) and rest.error > error / 2
+    return Score(Estimate(value=rest.value, error=error), heavy)
+
+
+def against_fitted_filter(folds: Sequence[tuple[Moments, Floats]], linear: int, base: int) -> Score:
+    """The rung over the best filter made of the first `base` fields, fitted on the same maps.
+
+    The rung's own first `linear` coefficients are refitted there too. The errors of the spectrum
+    then cancel, and cannot pass for an advantage. The error is the jackknife's.
+    """
+    tops = [_values(moments, coefficients, linear) for moments, coefficients in folds]
+    bottoms = [_values(moments, 0 * coefficients, base) for moments, coefficients in folds]
+    return _jackknife(tops, bottoms)
+
+
+def fitted_filter(folds: Sequence[Moments]) -> Score:
+    """The best stationary filter's information, relative to that which the spectrum predicts."""
+    response = [moments.response[..., 0].sum(axis=1) for moments in folds]
+    tops = [_values(moments, np.zeros(moments.response.shape[1:]), 1) for moments in folds]
+    return _jackknife(tops, [r.sum() - np.r_[0, r] for r in response])
+
+
+def is_heavy_tailed(values: Floats) -> bool:
+    """Whether a handful of the values, and under 2% of them, hold half of their variance."""
+    squares = np.sort((values - values.mean()) ** 2)[::-1]
+    few = int(np.clip(len(values) // 50, 1, 5))
+    return bool(squares[:few].sum() > _TAIL_SHARE * squares.sum())
+
+
+def _values(moments: Moments, coefficients: Floats, linear: int) -> Floats:
+    """The summed rung with its linear part refitted: on all maps, then without each in turn."""
+    gram = moments.gram[..., :linear, :linear]
+    gap = moments.response[..., :linear] - np.einsum(
+        "nbij,bj->nbi", moments.gram[:, :, :linear], coefficients
+    )
+    fixed, gram, gap = (
+        x.sum(axis=0) - np.concatenate([np.zeros_like(x[:1]), x])
+        for x in (moments.values(coefficients), gram, gap)
+    )
+    return np.asarray(fixed + (gap * solve(gram, gap, ridge=1e-12)).sum(axis=(1, 2)))
+
+
+def _jackknife(tops: Sequence[Floats], bottoms: Sequence[Floats]) -> Score:
+    """The ratio of sums over folds. Each array is a fold's total, then its leave-one-outs."""
+    top, bottom = sum(x[0] for x in tops), sum(x[0] for x in bottoms)
+    ratios = np.concatenate(
+        [(top - t[0] + t[1:]) / (bottom - b[0] + b[1:]) for t, b in zip(tops, bottoms, strict=True)]
+    )
+    estimate = Estimate(value=top / bottom, error=float(jackknife_error(ratios)))
+    return Score(estimate, is_heavy_tailed(ratios))
