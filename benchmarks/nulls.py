@@ -14,8 +14,8 @@ from tests.fields import gaussian_maps, survey_map
 
 
 def gaussian_twin(maps):
-    field = maps.read(0)
-    mask_sources(field, maps.beam.fwhm)
+    field = maps.read(0)[0]
+    mask_sources(field, maps.bands[0].beam.fwhm)
     spectrum = np.abs(np.fft.fft2(np.nan_to_num(field - np.nanmean(field)))) ** 2 / field.size
     return np.where(np.isnan(field), np.nan, gaussian_maps(spectrum))
 
@@ -31,8 +31,8 @@ def report(name, field, beam):
 def main(path=None, beam=None):
     report("red noise with a hole", survey_map(600, hole=40), "3px")
     if path is not None:
-        maps = resolve_noise(path, beam=beam)
-        report("the map's Gaussian twin", gaussian_twin(maps), maps.beam)
+        maps = resolve_noise(path, beam=beam).maps
+        report("the map's Gaussian twin", gaussian_twin(maps), maps.bands[0].beam)
 
 
 if __name__ == "__main__":

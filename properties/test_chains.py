@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pyverify.information.bounds import complete_data_bound
 
 from properties.models import beams, independent_pixels, number_counts, seeds, shapes, templates
 from properties.operators import generators
@@ -14,6 +13,7 @@ from pyverify.core.grid import Grid, power
 from pyverify.core.templates import COMPACT
 from pyverify.noise.bounds.chains import MATCHED_FILTER, SourceSampler, chain_bracket
 from pyverify.noise.bounds.pixels import pixel_law
+from pyverify.noise.modelled import complete_data_bound
 
 
 @mirrors("two_chain_bound")
@@ -73,7 +73,7 @@ def test_chains_that_never_move_give_the_complete_data_bound(shape, counts, beam
     model = independent_pixels(shape=shape, counts=counts).replace(beam=beam, floor=2)
     matched = model.matched_filter(COMPACT)
     bracket = short_bracket(FrozenSampler.for_model(model), matched, seed)
-    upper = complete_data_bound(model, matched)
+    upper = complete_data_bound(model, matched).details.complete_data
     lower = upper - matched.gain(model.event_spectrum / model.background**2)
     for end, expected in ((bracket.lower, lower), (bracket.upper, upper)):
         assert end.value == pytest.approx(expected, abs=allowance(end, MAPS))

@@ -7,7 +7,6 @@ import pytest
 import sympy
 from hypothesis import given
 from hypothesis import strategies as st
-from pyverify.information.bounds import well_inferable_bound
 
 from properties.models import DEGREE, beams, hot_pixels, shapes, templates
 from properties.operators import generators
@@ -20,6 +19,7 @@ from pyverify.noise.counts import TabulatedCounts
 from pyverify.noise.events import Stamps
 from pyverify.noise.laws import Pareto, Uniform
 from pyverify.noise.model import NoiseModel
+from pyverify.noise.modelled import well_inferable_bound
 from pyverify.noise.spectra import PowerLaw
 
 a, low, high, rate = sympy.symbols("a low high rate", positive=True)
@@ -49,9 +49,10 @@ def test_the_amplitude_identity(least, ratio, slope, shape, beam, template):
     model = NoiseModel(shape=shape, beam=beam, spectrum={"red": red})
     table, matched = LatentTable(model), model.matched_filter(template)
     (parts,), derived = channels(table, [matched]), amplitude_identity()(least, least * ratio)
-    assert (well_inferable_bound(table, matched), parts.weight_map) == pytest.approx(
-        [derived] * 2, 1e-4
-    )
+    assert (
+        well_inferable_bound(table, matched).details.well_inferable,
+        parts.weight_map,
+    ) == pytest.approx([derived] * 2, 1e-4)
     assert (parts.oracle, parts.incoherent) == pytest.approx((1, 0), abs=1e-6)
 
 

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from pyverify.information.bounds import complete_data_bound
 
 from properties.matrices import rounding, written_out
 from properties.models import beams, gaussian_models, shapes, templates
@@ -17,6 +16,7 @@ from pyverify.core.beams import NO_BEAM
 from pyverify.core.covariance import MatchedFilter
 from pyverify.core.grid import Grid, power
 from pyverify.core.templates import COMPACT, GaussianTemplate
+from pyverify.noise.modelled import complete_data_bound
 
 
 @mirrors("cauchy_schwarz")
@@ -55,7 +55,7 @@ def test_the_filter_is_unbiased_and_attains_the_gaussian_information(model, temp
     assert weights @ weights == pytest.approx(np.square(matched.weights).sum())
     assert weights @ noise.covariance @ weights == pytest.approx(matched.sigma**2, **close)
     assert matched.sigma**2 * information == pytest.approx(1, **close)
-    assert complete_data_bound(model, matched) == pytest.approx(1)
+    assert complete_data_bound(model, matched).details.complete_data == pytest.approx(1)
     assert matched.band.sum() == pytest.approx(1)
 
 

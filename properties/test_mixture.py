@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from pyverify.information.bounds import complete_data_bound, well_inferable_bound
 
 from properties.matrices import rounding, written_out
 from properties.models import (
@@ -31,6 +30,7 @@ from pyverify.noise.bounds.mixture import exact_mixture, spectral_nodes
 from pyverify.noise.dense import dense_score
 from pyverify.noise.laws import Discrete, Normal
 from pyverify.noise.model import NoiseModel
+from pyverify.noise.modelled import complete_data_bound, well_inferable_bound
 from pyverify.noise.spectra import Scan, White
 
 # Mirrored modes agree in most maps and on average, and differ only under the two rare angles.
@@ -77,7 +77,10 @@ def test_the_bounds_and_channels_are_those_of_the_covariances(model, template):
     spreads = np.linalg.solve(noise.whiteners.transpose(0, 2, 1), weights) / matched.sigma
     variances = np.square(spreads).sum(axis=1)
 
-    bound, (parts,) = well_inferable_bound(table, matched), channels(table, [matched])
+    bound, (parts,) = (
+        well_inferable_bound(table, matched).details.well_inferable,
+        channels(table, [matched]),
+    )
     slack = 1e-6 + rounding(noise)
     assert noise.weights @ variances == pytest.approx(1, rel=slack)
     assert bound == pytest.approx(noise.weights @ known, rel=slack)
@@ -94,8 +97,8 @@ def test_the_bounds_and_channels_are_those_of_the_covariances(model, template):
 def test_the_ceiling_lies_between_one_and_each_upper_bound(model, template, seed):
     table, matched = LatentTable(model), model.matched_filter(template)
     result = exact_mixture(table, [matched], effort=SmallEffort(0.02), seed=seed)
-    (eta,), known = result.eta, well_inferable_bound(table, matched)
-    complete = complete_data_bound(model, matched)
+    (eta,), known = result.eta, well_inferable_bound(table, matched).details.well_inferable
+    complete = complete_data_bound(model, matched).details.complete_data
     assert result.converged
     assert 1 - allowance(eta) - 1e-6 <= eta.value <= known * (1 + 1e-6)
     assert (complete is None) == (not model.background.any())
@@ -148,7 +151,11 @@ def test_a_quarter_turn_and_new_units_move_no_bound(shape, angles, beam, width, 
             floor=0.5 * units,
         )
         matched = model.matched_filter(GaussianTemplate("gaussian", width))
-        known = well_inferable_bound(LatentTable(model), matched)
-        return matched.sigma / units, known, complete_data_bound(model, matched)
+        known = well_inferable_bound(LatentTable(model), matched).details.well_inferable
+        return (
+            matched.sigma / units,
+            known,
+            complete_data_bound(model, matched).details.complete_data,
+        )
 
     assert bounds(1, 10**decades) == pytest.approx(bounds(0, 1))

@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pyverify.information.bounds import complete_data_bound
-from pyverify.information.cells import Options, model_cells
 
 from properties.models import DEGREE, beams, hot_pixels, independent_pixels, pixel_models, templates
 from properties.operators import generators
 from properties.quadrature import ACCURACY, mixture_rule
 from properties.theorems import mirrors
 from pyverify.core.templates import COMPACT
+from pyverify.information.bracket import Options, find_cells
 from pyverify.noise.bounds.pixels import pixel_law
 from pyverify.noise.model import NoiseModel
+from pyverify.noise.modelled import ModelNoise, complete_data_bound
 from pyverify.noise.spectra import White
 
 
@@ -34,7 +34,7 @@ def test_one_pixel_gives_the_ceiling_of_any_template(hot, rng):
 @mirrors("one_le_ceiling", "complete_data_bound")
 @given(pixel_models(), templates, templates)
 def test_the_reported_ceiling_ignores_the_template_and_keeps_its_bounds(model, first, second):
-    one, other = model_cells(model, [first, second], Options())
+    one, other = find_cells(ModelNoise(model), [first, second], Options())
     assert one.exact
     assert one.lower == other.lower
     assert 1 - 1e-9 <= one.lower.value <= one.complete_data * (1 + ACCURACY)
@@ -62,5 +62,8 @@ def test_a_beam_that_is_undone_and_new_units_leave_the_ceiling(model, beam, deca
         spectrum={"sky": White(rms=units / peak)},
     )
     assert pixel_law(smoothed).eta == pytest.approx(pixel_law(plain).eta, rel=ACCURACY)
-    bounds = [complete_data_bound(m, m.matched_filter(COMPACT)) for m in (smoothed, plain)]
+    bounds = [
+        complete_data_bound(m, m.matched_filter(COMPACT)).details.complete_data
+        for m in (smoothed, plain)
+    ]
     assert bounds[0] == pytest.approx(bounds[1])

@@ -4,19 +4,21 @@ from typing import Unpack
 
 import numpy as np
 
-from pyverify.api.noise import NoiseLike, beam_for, resolve_noise
+from pyverify.api.noise import NoiseLike, resolve_noise
 from pyverify.core.errors import InputError
 from pyverify.core.templates import Template
 from pyverify.core.types import Integers
 from pyverify.data.dataset import MIN_SIDE, Dataset
 from pyverify.data.reading import MapOptions
-from pyverify.data.shapes import TemplateLike, resolve_template
+from pyverify.data.shapes import TemplateLike
 from pyverify.noise.bench.base import MAX_MAPS, Bench
 from pyverify.noise.bench.cutouts import find_cutouts
 from pyverify.noise.bench.fingerprints import Fingerprints
 from pyverify.noise.bench.observed import MapBench, cutout_shape
 from pyverify.noise.bench.simulated import ModelBench, Purpose
 from pyverify.noise.model import NoiseModel
+from pyverify.noise.modelled import ModelNoise
+from pyverify.noise.observed import MapNoise
 
 
 def resolve_scene(
@@ -24,9 +26,10 @@ def resolve_scene(
 ) -> tuple[NoiseModel | Dataset, Template]:
     """The noise and the template, once it is clear that they go together."""
     resolved = resolve_noise(noise, **options)
-    shape = resolve_template(template, resolved.pixel)
-    beam_for(resolved, [shape])
-    return resolved, shape
+    (shape,) = resolved.templates([template])
+    if not isinstance(resolved, ModelNoise | MapNoise):
+        raise InputError("a dense mixture has no maps, so only its ceiling can be computed")
+    return resolved.model if isinstance(resolved, ModelNoise) else resolved.maps, shape
 
 
 def model_bench(

@@ -53,7 +53,7 @@ def register(
     resolved, shape = resolve_scene(noise, template, **noise_options)
     # Terms that could not be followed are refused now, and not after the training.
     trial_bench(resolved, shape, Purpose.CERTIFYING, count, seed=seed, cutout=cutout, region=region)
-    (cell,) = ceiling(resolved, shape, effort=effort, seed=seed, device=device).cells
+    (cell,) = ceiling(noise, shape, effort=effort, seed=seed, device=device, **noise_options).cells
     terms = Registration(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         noise=resolved.name,

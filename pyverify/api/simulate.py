@@ -12,7 +12,8 @@ from pyverify.core.progress import track
 from pyverify.data.reading import MapOptions
 from pyverify.data.shapes import TemplateLike
 from pyverify.data.stacks import write_stack
-from pyverify.noise.model import NoiseModel, batch_size
+from pyverify.noise.model import batch_size
+from pyverify.noise.modelled import ModelNoise
 
 
 def simulate(
@@ -60,9 +61,11 @@ def simulate(
         return
     if not (template is None and cutout is None and region is None):
         raise InputError("--template, --cutout and --region go with --inject")
-    model = resolve_noise(noise, **noise_options)
-    if not isinstance(model, NoiseModel):
-        raise InputError(f"{model.name} is a file of maps, and only a model can be simulated")
+    resolved = resolve_noise(noise, **noise_options)
+    if not isinstance(resolved, ModelNoise):
+        name = resolved.description.noise
+        raise InputError(f"{name} is a file of maps, and only a model can be simulated")
+    model = resolved.model
     batches = map(model.process, model.batches(range(start, start + count), seed=seed))
     tracked = track(batches, "Drawing maps", -(-count // batch_size(model)))
     write_stack(Path(path), (count, *model.shape), tracked, model_header(model, seed, start))

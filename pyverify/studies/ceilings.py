@@ -8,17 +8,16 @@ from pydantic import Field
 
 from pyverify.api.ceiling import ceiling
 from pyverify.api.models import model
-from pyverify.api.noise import beam_for, resolve_noise
+from pyverify.api.noise import resolve_noise
 from pyverify.core.beams import ImageBeam
 from pyverify.core.errors import InputError, unknown_name
 from pyverify.core.estimate import Bound, Estimate
 from pyverify.data.arrays import split_selector
-from pyverify.data.dataset import Dataset
 from pyverify.data.map_files import files_named
 from pyverify.data.reading import MapOptions
-from pyverify.data.shapes import resolve_templates
 from pyverify.information.result import Ceiling
-from pyverify.noise.model import NoiseModel
+from pyverify.noise.interface import Noise
+from pyverify.noise.modelled import ModelNoise
 from pyverify.studies.task import Task, file_digest
 
 
@@ -42,7 +41,7 @@ class NoiseTask(Task):
     def shapes(self) -> tuple[str, ...]:
         """The templates that it uses."""
 
-    def resolved(self) -> NoiseModel | Dataset:
+    def resolved(self) -> Noise:
         """The model with its changes, or the maps."""
         options = MapOptions(
             beam=self.beam,
@@ -52,8 +51,8 @@ class NoiseTask(Task):
             depth=self.depth,
         )
         noise = resolve_noise(self.noise, **options)
-        if isinstance(noise, NoiseModel):
-            return model(noise, **self.model)
+        if isinstance(noise, ModelNoise):
+            return ModelNoise(model(noise.model, **self.model))
         if self.model:
             raise InputError(f"{self.noise} is a file of maps, so it has no model to change")
         return noise
@@ -61,11 +60,12 @@ class NoiseTask(Task):
     def inputs(self) -> dict[str, str]:
         """The model as it resolves, and each file."""
         noise = self.resolved()
-        beam_for(noise, resolve_templates(self.shapes, noise.pixel))
+        noise.templates(self.shapes)
         digests, names = {}, [*self.shapes, self.beam, self.mask, self.depth]
-        if isinstance(noise, NoiseModel):
-            image = noise.beam.image.values.tobytes() if isinstance(noise.beam, ImageBeam) else b""
-            digests["model"] = hashlib.sha256(noise.model_dump_json().encode() + image).hexdigest()
+        if isinstance(noise, ModelNoise):
+            own = noise.model
+            image = own.beam.image.values.tobytes() if isinstance(own.beam, ImageBeam) else b""
+            digests["model"] = hashlib.sha256(own.model_dump_json().encode() + image).hexdigest()
         else:
             names += files_named(self.noise)
         for name in filter(None, names):
@@ -138,10 +138,10 @@ class CeilingTask(NoiseTask):
     def cost(self) -> float:
         """Chains cost the most, then the ladder, and exact values next to nothing."""
         noise = self.resolved()
-        if isinstance(noise, Dataset):
+        if not isinstance(noise, ModelNoise):
             return 1.0
-        climbs = self.ladder or self.maps_only or bool(noise.structure)
-        return 0.02 + climbs + (noise.counts is not None)
+        climbs = self.ladder or self.maps_only or bool(noise.model.structure)
+        return 0.02 + climbs + (noise.model.counts is not None)
 
 
 def _estimate(bound: Bound) -> Estimate:

@@ -26,7 +26,7 @@ def test_the_taxonomy_has_every_model_and_the_floorless_set_no_floor():
     cells = load_plan("taxonomy").cells
     assert [cell.name for cell in cells] == list(pyverify.models())
     assert all(cell.task.ladder and len(cell.task.templates) == 2 for cell in cells)
-    assert not any(cell.task.resolved().floor for cell in load_plan("floorless").cells)
+    assert not any(cell.task.resolved().model.floor for cell in load_plan("floorless").cells)
 
 
 def test_a_sweep_is_the_product_of_its_lists(plan):

@@ -57,7 +57,7 @@ def test_cutouts_of_a_survey_avoid_gaps_each_other_and_the_training_region():
     survey[200:230, 100:140], survey[:, :13] = np.nan, 0
     estimator = train("matched", survey, "extended", cutout=32, region="5:165,20:340", **OPTIONS)
     assert estimator.card.cutouts_used == 50
-    cropped = resolve_noise(survey[50:, 3:], **OPTIONS)
+    cropped = resolve_noise(survey[50:, 3:], **OPTIONS).maps
     counts = footprint(find_cutouts(cropped, (32, 32), None, 1000, estimator.trained_on))
     assert counts.max() == 1
     assert counts.sum() > 50 * 32**2

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from pixell import analysis, enmap, utils
-from pyverify.information.bounds import complete_data_bound
 from scipy import special, stats
 
 import pyverify
@@ -12,6 +11,7 @@ from pyverify.noise.bounds import mixture
 from pyverify.noise.bounds.cumulants import summarise_events
 from pyverify.noise.events import HotPixels
 from pyverify.noise.model import draw_latents
+from pyverify.noise.modelled import complete_data_bound
 from tests.reference import REFERENCE
 
 TEMPLATES = {"compact": COMPACT, "extended": EXTENDED}
@@ -23,7 +23,9 @@ def test_reference_values(name, template, sigma, eta, known, complete):
     matched = noise.matched_filter(TEMPLATES[template])
     assert matched.sigma == pytest.approx(sigma, rel=0.005)
     if complete:
-        assert complete_data_bound(noise, matched) == pytest.approx(complete, rel=0.005)
+        assert complete_data_bound(noise, matched).details.complete_data == pytest.approx(
+            complete, rel=0.005
+        )
     if eta:
         cell = pyverify.ceiling(name, template)
         assert cell.exact

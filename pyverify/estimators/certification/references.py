@@ -8,32 +8,23 @@ from pyverify.core.threads import thread_map
 from pyverify.core.types import Floats, Integers
 from pyverify.estimators.certification.result import References
 from pyverify.estimators.mixtures import oracle_estimates
-from pyverify.information.bounds import complete_data_bound, well_inferable_bound
-from pyverify.information.cells import Options, model_cells
 from pyverify.noise.bench.base import Bench
 from pyverify.noise.bench.simulated import ModelBench
 from pyverify.noise.bounds.channels import channels
 from pyverify.noise.bounds.latents import LatentTable
 from pyverify.noise.bounds.pixels import pixel_law
+from pyverify.noise.evidence import tightest_upper
+from pyverify.noise.modelled import ModelNoise, complete_data_bound, well_inferable_bound
 
 
 def quick_upper_bound(bench: ModelBench, seed: int) -> Bound | None:
     """On the ceiling of whole maps, by the methods that take seconds."""
-    model, matched = bench.model, bench.matched
-    if not model.structure:
-        return model_cells(model, [bench.template], Options(Effort.QUICK, seed))[0].upper
-    if (law := pixel_law(model)) is not None:
-        return Bound(value=law.eta, method="exact i.i.d. pixels")
-    if model.laws:
-        return known_latent_bound(bench)
-    complete = complete_data_bound(model, matched)
-    return None if complete is None else Bound(value=complete, method="complete-data bound")
+    return tightest_upper(ModelNoise(bench.model).known([bench.template], Effort.QUICK, seed)[0])
 
 
-def known_latent_bound(bench: ModelBench) -> Bound:
+def known_latent_bound(bench: ModelBench) -> Bound | None:
     """The bound that holds even for an estimator that is told each map's latent."""
-    value = well_inferable_bound(LatentTable(bench.model), bench.matched)
-    return Bound(value=value, method="well-inferable bound")
+    return well_inferable_bound(LatentTable(bench.model), bench.matched).upper
 
 
 def chain_upper_bound(bench: ModelBench, seed: int) -> Bound | None:
@@ -69,7 +60,10 @@ def reference_variances(bench: Bench, upper: Bound | None) -> References:
     floor = None if upper is None else ensemble / upper.value
     if not isinstance(bench, ModelBench):
         return References(ensemble=ensemble, cramer_rao=floor)
-    whole, complete = bench.matched.sigma**2, complete_data_bound(bench.model, bench.matched)
+    whole, complete = (
+        bench.matched.sigma**2,
+        complete_data_bound(bench.model, bench.matched).details.complete_data,
+    )
     known = References(
         ensemble=ensemble,
         weight_map=ensemble,
