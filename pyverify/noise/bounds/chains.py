@@ -29,7 +29,7 @@ _STEPS_PER_SIGMA = 16
 _MAX_LATTICE = 2**18
 _COUPLING_TOLERANCE = 4e-4
 _REFRESH = 16
-_VECTOR = 32
+_RUN = 8
 
 
 class SourceSampler:
@@ -66,17 +66,25 @@ class SourceSampler:
         return cls(grid, np.where(prior > 1e-16, prior, 0), shape * step, precision)
 
     @cached_property
-    def coupling(self) -> Floats:
-        """The Hessian about one pixel, out to where it is negligible."""
-        size = np.abs(self._hessian)
+    def couplings(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """The Hessian about one pixel, out to where it is negligible, in the forms `sweep` takes."""
+        from pyverify.noise.bounds.sweeps import LANES, ROWS  # numba is slow to import.
+
+        size, nx = np.abs(self._hessian), self.grid.shape[1]
         strong = size > _COUPLING_TOLERANCE * size[0, 0]
         height, width = (
-            2 * int(np.broadcast_to(np.abs(offset), size.shape)[strong].max()) + 1
-            for offset in self.grid.offsets
+            min(2 * int(np.broadcast_to(np.abs(offset), size.shape)[strong].max()) + 1, side)
+            for offset, side in zip(self.grid.offsets, self.grid.shape, strict=True)
         )
-        if width > 1:
-            width = -(-width // _VECTOR) * _VECTOR
-        return self._around(min(height, self.grid.shape[0]), min(width, self.grid.shape[1]))
+        down, weights, across = np.linalg.svd(self._around(height, width), full_matrices=False)
+        rank = np.count_nonzero(weights > _COUPLING_TOLERANCE * size[0, 0])
+        strip = self._around(2 * ROWS - 1, min(-(-width // _RUN) * _RUN, nx))
+        window = np.zeros((ROWS, strip.shape[1], LANES))
+        for lane in range(ROWS):
+            window[lane, :, :ROWS] = strip[ROWS - 1 - lane :][:ROWS].T
+        forms = self._around(ROWS, ROWS), window.reshape(ROWS, -1), (down * weights).T[:rank]
+        near, rows, down, across = (np.ascontiguousarray(x, np.float32) for x in (*forms, across[:rank]))
+        return near, rows, down, across
 
     def draw(self, rng: np.random.Generator) -> Integers:
         """Fluxes from the prior."""
@@ -104,20 +112,17 @@ class SourceSampler:
         burn: int = 0,
     ) -> Complexes:
         """N_g⁻¹(n − Aū), where ū averages a chain's states after the first `burn` sweeps."""
-        from pyverify.noise.bounds.sweeps import PAIR_REACH, sweep  # numba is slow to import.
+        from pyverify.noise.bounds.sweeps import sweep
 
-        flux, coupling, nx = start.astype(np.int64), self.coupling, self.grid.shape[1]
-        near = self._around(2 * PAIR_REACH + 1, 2 * PAIR_REACH + 1)
-        left, total = coupling.shape[1] // 2, np.zeros(self.grid.shape)
+        flux, total = start.astype(np.int64), np.zeros(self.grid.shape)
+        prior = self._log_prior, self._aliases, np.zeros((0, 0)), np.zeros((0, 0))
         for length in (burn, sweeps):
             total[:] = 0
             for done in range(0, length, _REFRESH):
                 # The exact pull, so that the truncated coupling's error cannot build up.
-                pull = np.zeros((len(flux), nx + coupling.shape[1] - 1), np.float32)
                 residual = self.response.conj() * self.precision * (modes - self._sky(flux))
-                pull[:, left : left + nx] = self.grid.inverse(residual)
-                steps = min(_REFRESH, length - done)
-                sweep(rng, flux, pull, coupling, near, self._log_prior, self._aliases, total, steps)
+                pull = self.grid.inverse(residual).astype(np.float32)
+                sweep(rng, flux, pull, self.couplings, prior, total, min(_REFRESH, length - done))
         return np.asarray(self.precision * (modes - self._sky(total / sweeps)))
 
     def _sky(self, flux: Floats | Integers) -> Complexes:
@@ -128,7 +133,7 @@ class SourceSampler:
             (np.arange(n) - n // 2) % side
             for n, side in zip((height, width), self.grid.shape, strict=True)
         )
-        return self._hessian[np.ix_(rows, columns)].astype(np.float32)
+        return self._hessian[np.ix_(rows, columns)]
 
 
 _TYPICAL_COUPLING = 1000
