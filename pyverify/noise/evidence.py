@@ -7,6 +7,7 @@ from pydantic import Field
 
 from pyverify.core.covariance import MatchedFilter
 from pyverify.core.estimate import Bound, Estimate
+from pyverify.core.multifilter import BandGain
 from pyverify.core.record import Value
 from pyverify.core.types import Floats
 from pyverify.noise.bounds.channels import Channels
@@ -60,6 +61,7 @@ class Details(Value):
         sigma_mf: The matched filter's standard deviation, in the template's amplitude.
         sigma_mf_error: Its standard error, which is 0 for a model.
         sigma_peak: The filter's error on the source's peak, in the map's unit.
+        bands: What the linear filter gains by joining the bands, where there are several.
         rungs: The lower bound from each class of estimator that was fitted.
         first_rung: The simplest of them that helps by more than 3 errors.
         well_inferable, complete_data: The closed-form upper bounds that a model has.
@@ -72,6 +74,7 @@ class Details(Value):
     sigma_mf: float = 0.0
     sigma_mf_error: float = 0.0
     sigma_peak: float | None = None
+    bands: BandGain | None = Field(default=None, exclude_if=lambda gain: gain is None)
     rungs: dict[str, Estimate] = Field(default_factory=dict)
     first_rung: str | None = None
     well_inferable: float | None = None
