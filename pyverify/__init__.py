@@ -29,7 +29,7 @@ _HOMES = {
     "observe": "api.observe",
     "prove": "proofs.verification",
     "register": "api.register",
-    "run_battery": "studies.battery.run",
+    "run_battery": "studies.battery",
     "run_campaign": "campaign.run",
     "simulate": "api.simulate",
     "train": "api.train",

@@ -13,9 +13,8 @@ from pyverify.noise.catalogue import catalogue
 from pyverify.noise.model import NoiseModel
 from pyverify.score import fields
 from pyverify.score.moments import MomentMeter, Moments
-from pyverify.studies.battery import non_gaussian
-from pyverify.studies.battery.check import Runner
-from pyverify.studies.battery.run import CHECKS
+from pyverify.studies import battery
+from pyverify.studies.battery import CHECKS, Runner
 
 
 def wrap(patch, owner, name, change):
@@ -43,9 +42,9 @@ def favour_the_first_template(patch):
 
 
 def swap_the_templates(patch):
-    compact, extended = non_gaussian.COMPACT, non_gaussian.EXTENDED
-    patch.setattr(non_gaussian, "COMPACT", extended)
-    patch.setattr(non_gaussian, "EXTENDED", compact)
+    compact, extended = battery.COMPACT, battery.EXTENDED
+    patch.setattr(battery, "COMPACT", extended)
+    patch.setattr(battery, "EXTENDED", compact)
 
 
 FAULTS = {

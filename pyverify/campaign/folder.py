@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from filelock import FileLock, Timeout
 
 from pyverify.campaign.plan import Entry, Plan
-from pyverify.campaign.results import Stored
+from pyverify.campaign.results import CellRecord
 from pyverify.core.errors import CheckFailedError, InputError
 from pyverify.core.output import replacing
 from pyverify.core.package import digest
@@ -99,20 +99,20 @@ class Folder:
         return plan.model_copy(update={"home": home})
 
     def save_result(self, name: str, text: str) -> None:
-        """Store a `Stored`, given as JSON. The result that it replaces is kept in `superseded`."""
+        """Store a `CellRecord`, given as JSON. The one that it replaces is kept in `superseded`."""
         if (path := self.cell(name)).is_file() and (old := path.read_bytes()) != _sealed(text):
             kept = self.path / "superseded" / f"{name}.{hashlib.sha256(old).hexdigest()[:8]}.json"
             _write(kept, old)
         self._save(path, text)
 
-    def result(self, entry: Entry) -> Stored:
+    def result(self, entry: Entry) -> CellRecord:
         """That cell's result, or an `UnusableError` that says what is wrong with it."""
-        stored = _read(self.cell(entry.name), Stored)
+        stored = _read(self.cell(entry.name), CellRecord)
         if not stored.answers(entry):
             raise UnusableError(f"{entry.name}.json answers another specification")
         return stored
 
-    def results(self, plan: Plan) -> tuple[dict[str, Stored], dict[str, str]]:
+    def results(self, plan: Plan) -> tuple[dict[str, CellRecord], dict[str, str]]:
         """The usable results, and the fault of each other cell, by name."""
         results, faults = {}, {}
         for entry in plan.cells:

@@ -8,16 +8,31 @@ from collections.abc import Iterator
 from contextlib import chdir
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, NonNegativeInt
 
-from pyverify.campaign.kinds import TASKS, AnyTask
 from pyverify.core.effort import Effort
 from pyverify.core.errors import InputError, unknown_name
 from pyverify.core.package import carried_folder
 from pyverify.core.record import Parameters, Value
 from pyverify.data.documents import explaining, read_toml
+from pyverify.estimators.certification.result import Certification
+from pyverify.information.result import Ceiling
+from pyverify.studies.channel import ChannelTask, ChannelTrial
+from pyverify.studies.codec import CodecTask, CodecTrial
+from pyverify.studies.drift import DriftDetection, DriftTask
+from pyverify.studies.false_advantages import FalseAdvantage, FalseAdvantageTask
+from pyverify.studies.tasks import CeilingTask, NetworkTask
+
+_Tasks = CeilingTask | NetworkTask | FalseAdvantageTask | ChannelTask | DriftTask | CodecTask
+_Results = Ceiling | Certification | FalseAdvantage | ChannelTrial | DriftDetection | CodecTrial
+
+AnyTask = Annotated[_Tasks, Field(discriminator="kind")]
+AnyResult = Annotated[_Results, Field(discriminator="kind")]
+
+TASKS = {task.model_fields["kind"].default: task for task in get_args(_Tasks)}
+
 
 MAX_CELLS = 10_000
 _NAME = r"[A-Za-z0-9][A-Za-z0-9_.,=+-]{0,199}"

@@ -13,18 +13,17 @@ from typing import Literal
 
 from llvmlite.binding import get_host_cpu_name
 
-from pyverify.campaign.kinds import AnyResult, AnyTask
-from pyverify.campaign.plan import Entry
-from pyverify.core.errors import InputError
+from pyverify.campaign.plan import AnyResult, AnyTask, Entry, Plan
+from pyverify.core.errors import CheckFailedError, InputError
 from pyverify.core.package import PACKAGE, digest
 from pyverify.core.progress import watching
 from pyverify.core.record import Record
 
 CUDA = "CUDA"
-_COMPUTE_NOTHING = ("battery", "campaign", "cli", "proofs", "report")
+_COMPUTE_NOTHING = ("campaign", "cli", "proofs")
 
 
-class Stored(Record):
+class CellRecord(Record):
     """It holds no time or date, so equal runs write equal bytes.
 
     Attributes:
@@ -57,9 +56,31 @@ class Stored(Record):
         return getattr(self.result, "not_measured", None) is None
 
 
+class CampaignRun(Record):
+    """The state of a campaign's folder.
+
+    Attributes:
+        results: Each finished cell, by name, in the plan's order.
+        computed: The cells that this call computed. The other results were there already.
+        failed: Why each other cell has no result.
+    """
+
+    kind: Literal["campaign-run"] = "campaign-run"
+    plan: Plan
+    results: dict[str, CellRecord]
+    computed: list[str]
+    failed: dict[str, str]
+
+    def require(self) -> None:
+        """Raise `CheckFailedError` unless every cell has a result."""
+        if self.failed:
+            count = f"{len(self.failed)} of {len(self.plan.cells)}"
+            raise CheckFailedError(f"{count} cells have no result: {', '.join(self.failed)}")
+
+
 @dataclass(frozen=True)
 class Attempt:
-    """What a worker sends back: a `Stored` as JSON, or else why there is none."""
+    """What a worker sends back: a `CellRecord` as JSON, or else why there is none."""
 
     name: str
     seconds: float
@@ -98,7 +119,7 @@ def attempt(entry: Entry, home: Path, device: str | None) -> Attempt:
     start = time.perf_counter()
     try:
         text = _compute(entry, home, device).model_dump_json()
-        Stored.model_validate_json(text)
+        CellRecord.model_validate_json(text)
     except InputError as error:
         return Attempt(entry.name, time.perf_counter() - start, failure=str(error))
     except Exception as error:
@@ -108,14 +129,14 @@ def attempt(entry: Entry, home: Path, device: str | None) -> Attempt:
     return Attempt(entry.name, time.perf_counter() - start, text=text)
 
 
-def _compute(entry: Entry, home: Path, device: str | None) -> Stored:
+def _compute(entry: Entry, home: Path, device: str | None) -> CellRecord:
     code = code_digest()
     with chdir(home), watching(lambda items, label, total: items):
         result = entry.task.run(device)
         if entry.task.inputs() != entry.inputs:
             raise InputError("its model or files have changed since the campaign was planned")
     on_gpu = "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized()
-    return Stored(
+    return CellRecord(
         versions=result.versions | package_versions(entry.task.packages),
         name=entry.name,
         specification=entry.task,

@@ -27,7 +27,7 @@ def battery(
     from pyverify.api.ceiling import load_ceilings
     from pyverify.cli.terminal import progress_bars, show
     from pyverify.core.summary import Summary
-    from pyverify.studies.battery.run import run_battery
+    from pyverify.studies.battery import run_battery
 
     stored = [result for path in results or () for result in load_ceilings(path)]
     with progress_bars():

@@ -12,7 +12,7 @@ from pyverify.core.effort import Effort
 from pyverify.core.errors import InputError
 
 if TYPE_CHECKING:
-    from pyverify.campaign.run import CampaignRun
+    from pyverify.campaign.results import CampaignRun
 
 campaign = typer.Typer(
     name="campaign",
@@ -42,8 +42,7 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Compute the cells that DIR lacks, and write its report."""
-    from pyverify.campaign.run import run_campaign
-    from pyverify.campaign.workers import mpi_ranks
+    from pyverify.campaign.run import mpi_ranks, run_campaign
 
     if mpi and jobs is not None:
         raise InputError("with --mpi the ranks do the work: leave out --jobs")
@@ -76,8 +75,7 @@ def audit(
     as_json: options.Json = False,
 ) -> None:
     """Certify that DIR is complete, unedited, consistent and reproducible."""
-    from pyverify.campaign.audit import audit_campaign
-    from pyverify.campaign.page.audit import summarise
+    from pyverify.campaign.audit import audit_campaign, summarise
     from pyverify.cli.terminal import progress_bars, show
 
     with progress_bars():
@@ -107,7 +105,7 @@ def names() -> None:
 
 
 def _show(result: "CampaignRun", folder: Path, *, as_json: bool) -> None:
-    from pyverify.campaign.page.summary import summarise
+    from pyverify.campaign.page.report import summarise
     from pyverify.cli.terminal import note, show
 
     show(summarise(result), result, as_json=as_json)

@@ -16,7 +16,7 @@ from pyverify.core.seeds import stream
 from pyverify.core.types import Floats
 from pyverify.observability import Observer, Provenance
 from pyverify.studies import instruments
-from pyverify.studies.task import Task
+from pyverify.studies.tasks import Task
 
 _BLIND, _SEEN, _CONTROL = slice(0, 4), slice(4, None), slice(4, 8)
 _STATES = 1000
@@ -47,7 +47,7 @@ class Effect(Value):
     evidence: str
 
 
-class Channel(Record):
+class ChannelTrial(Record):
     """Errors are over the test states, for one instrument and one training.
 
     Attributes:
@@ -79,7 +79,7 @@ class ChannelTask(Task):
     kind: Literal["channel"] = "channel"
     absence: float = Field(0.25, gt=0, lt=1)
 
-    def run(self, device: str | None = None) -> Channel:
+    def run(self, device: str | None = None) -> ChannelTrial:
         """Train two ensembles, on the CPU, and test both on the same frames."""
         from pyverify.studies.ensemble import train_ensemble
 
@@ -119,7 +119,7 @@ class ChannelTask(Task):
             ]
         members = ensembles[False].estimate(frames)
         errors, spread = members.mean(axis=0) - states, members.std(axis=0, ddof=1)
-        result = Channel(
+        result = ChannelTrial(
             conditions=conditions,
             real_amplitude=_mean(states),
             error_seen=_mean(errors[:, _SEEN]),
@@ -133,7 +133,7 @@ class ChannelTask(Task):
         return result.model_copy(update={"effects": judge(result)})
 
 
-def judge(result: Channel) -> list[Effect]:
+def judge(result: ChannelTrial) -> list[Effect]:
     """The essay's four claims. A difference must reach three standard errors."""
     plain, absent = (row.emitted for row in result.conditions if not row.visible)
     real, seen, blind = result.real_amplitude, result.disagreement_seen, result.disagreement_blind

@@ -10,7 +10,7 @@ from pydantic import Field
 from pyverify.core.estimate import Estimate, jackknife_error
 from pyverify.core.record import Record, Value
 from pyverify.core.types import Floats
-from pyverify.studies.task import Task, file_digest
+from pyverify.studies.tasks import Task, file_digest
 
 _WEIGHTS = {"mimi": "kyutai/mimi", "encodec": "facebook/encodec_24khz"}
 _BLOCKS = 8
@@ -73,9 +73,9 @@ class CodecTask(Task):
 
     def run(self, device: str | None = None) -> CodecTrial:
         """One round trip."""
-        from pyverify.studies import codecs, oscillator
+        from pyverify.studies import sound as codecs
 
-        sound = oscillator.source(self.seconds, self.floor_db, self.seed)
+        sound = codecs.source(self.seconds, self.floor_db, self.seed)
         try:
             if self.codec == "opus":
                 decoded = codecs.opus(sound, self.bitrate)
@@ -93,7 +93,7 @@ def compare(sound: Floats, decoded: Floats, bitrate: float) -> Invention:
     """Band by band, under a window whose side lobes lie below any floor that is allowed."""
     from scipy import signal
 
-    from pyverify.studies.oscillator import EMPTY, OCCUPIED, RATE
+    from pyverify.studies.sound import EMPTY, OCCUPIED, RATE
 
     block = min(sound.size, decoded.size) // _BLOCKS
     both = np.stack([x[: block * _BLOCKS].reshape(_BLOCKS, block) for x in (sound, decoded)])

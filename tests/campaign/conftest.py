@@ -7,10 +7,9 @@ from pathlib import Path
 import pytest
 
 from pyverify.campaign import audit
-from pyverify.campaign.page import files
+from pyverify.campaign.page import report
 from pyverify.campaign.run import run_campaign
-from pyverify.studies.battery.check import Check
-from pyverify.studies.battery.run import Battery
+from pyverify.studies.battery import Battery, Check
 
 SMALL = """
 effort = "quick"
@@ -33,7 +32,7 @@ sweep.model.floor = [0.1, 0.3, 1.0]
 @pytest.fixture
 def no_figures(monkeypatch):
     """Drawing takes longer than the cells do, and one test file looks after it."""
-    monkeypatch.setattr(files, "sections", lambda plan, results: [])
+    monkeypatch.setattr(report, "_plots", lambda run: {})
 
 
 @pytest.fixture

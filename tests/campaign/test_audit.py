@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from pyverify.campaign import audit, grounds
+from pyverify.campaign import audit
 from pyverify.campaign.audit import audit_campaign
 from pyverify.campaign.folder import checksum
 from pyverify.campaign.run import report_campaign, run_campaign
@@ -45,7 +45,7 @@ def test_a_sound_folder_is_certified_and_its_theorems_are_named(command, finishe
 
 
 def test_every_theorem_that_a_certificate_can_name_exists():
-    names = {*grounds._ANY_CEILING, *grounds._BY_FIELD.values()}.union(*grounds._BY_KIND.values())
+    names = set().union(*audit._THEOREMS.values())
     assert names <= {theorem.name for theorem in theorems()}
 
 

@@ -35,7 +35,7 @@ def test_a_sweep_is_the_product_of_its_lists(plan):
         "sweep.model.spectrum.atmosphere.slope = [2.5, 3.5]\n"
     ).cells
     assert [cell.name for cell in cells][1::2] == [f"red-white,seed={s},slope=3.5" for s in (1, 2)]
-    model = cells[0].task.resolved()
+    model = cells[0].task.resolved().model
     assert (model.shape, model.spectrum["atmosphere"].slope, model.floor) == ((64, 64), 2.5, 1)
 
 

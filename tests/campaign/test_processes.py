@@ -12,8 +12,7 @@ import pytest
 
 from pyverify.campaign.plan import load_plan
 from pyverify.campaign.results import Attempt
-from pyverify.campaign.run import run_campaign
-from pyverify.campaign.workers import core_share, on_processes
+from pyverify.campaign.run import core_share, on_processes, run_campaign
 
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
 

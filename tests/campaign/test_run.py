@@ -11,7 +11,7 @@ from pyverify.campaign import run
 from pyverify.campaign.folder import Folder
 from pyverify.campaign.run import run_campaign
 from pyverify.noise.samples import ModelSample, Split
-from pyverify.studies.ceilings import CeilingTask
+from pyverify.studies.tasks import CeilingTask
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 

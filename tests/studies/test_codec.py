@@ -7,14 +7,13 @@ import pytest
 from scipy import signal
 
 from pyverify.campaign.run import run_campaign
-from pyverify.studies import oscillator
 from pyverify.studies.codec import CodecTask, compare
-from pyverify.studies.oscillator import EMPTY, RATE, SUBHARMONIC
+from pyverify.studies.sound import EMPTY, RATE, SUBHARMONIC, source
 
 
 @pytest.fixture(scope="module")
 def sound():
-    return oscillator.source(20, -100, seed=0)
+    return source(20, -100, seed=0)
 
 
 def density(sound, low, high):

@@ -7,7 +7,7 @@ from pyverify.campaign.run import run_campaign
 from pyverify.core.estimate import Estimate
 from pyverify.studies import instruments
 from pyverify.studies.channel import judge
-from pyverify.studies.drift_trials import Trials, area_under_curve
+from pyverify.studies.drift import Trials, area_under_curve
 
 
 @pytest.fixture(scope="module")

@@ -6,8 +6,7 @@ import pyverify
 from pyverify.campaign.run import run_campaign
 from pyverify.core.effort import Effort
 from pyverify.core.templates import COMPACT
-from pyverify.studies.careless import climb_raw_maps
-from pyverify.studies.false_advantages import FalseAdvantageTask
+from pyverify.studies.false_advantages import FalseAdvantageTask, climb_raw_maps
 
 CAMPAIGN = """
 effort = "quick"

@@ -2,18 +2,16 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
+from matplotlib.figure import Figure
+
+from pyverify.campaign.plan import Entry
 from pyverify.core.estimate import Estimate
 from pyverify.core.summary import Table
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from pyverify.campaign.plan import Entry
-
 Result = TypeVar("Result")
-Cells = Sequence[tuple["Entry", Result]]
+Cells = Sequence[tuple[Entry, Result]]
 Row = dict[str, str | float | Estimate | None]
 
 
@@ -22,7 +20,7 @@ class Plot:
     """A figure that is drawn only when the page is written."""
 
     caption: str
-    draw: Callable[[], "Figure"]
+    draw: Callable[[], Figure]
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,69 @@
-"""The ceiling of one noise as a task, with the ladder beside an exact value if that is wanted."""
+"""Tasks: each is the full specification of one computation, and always gives the same result.
+
+This module has their base, and the two that run on any noise: a ceiling, and a trained estimator.
+"""
 
 import hashlib
 from abc import abstractmethod
-from typing import Any, Literal
+from functools import cache
+from pathlib import Path
+from typing import Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from pyverify.api.ceiling import ceiling
 from pyverify.api.models import model
 from pyverify.api.noise import resolve_noise
 from pyverify.core.beams import ImageBeam
+from pyverify.core.effort import Effort
 from pyverify.core.errors import InputError, unknown_name
 from pyverify.core.estimate import Bound, Estimate
+from pyverify.core.record import Parameters, Record
 from pyverify.data.arrays import split_selector
 from pyverify.data.map_files import files_named
 from pyverify.data.reading import MapOptions
+from pyverify.estimators.certification.result import Certification
 from pyverify.information.result import Ceiling
 from pyverify.noise.interface import Noise
 from pyverify.noise.modelled import ModelNoise
-from pyverify.studies.task import Task, file_digest
+
+
+class Task(Parameters):
+    """Subclasses add a `kind` and their own fields, and import slow libraries inside `run`.
+
+    Attributes:
+        effort: Fixes the amount of work.
+        seed: Fixes every random number.
+        packages: Those that the result depends on, apart from the ones that every record names.
+    """
+
+    effort: Effort = Effort.STANDARD
+    seed: NonNegativeInt = 0
+    packages: ClassVar[tuple[str, ...]] = ("torch",)
+
+    @abstractmethod
+    def run(self, device: str | None = None) -> Record:
+        """Compute the result. Files are relative to the working folder."""
+
+    def inputs(self) -> dict[str, str]:
+        """A SHA-256 for each model or file that it reads. Bad ones raise `InputError`."""
+        return {}
+
+    def cost(self) -> float:
+        """A rough rank of its running time, so that long tasks can start first."""
+        return 1.0
+
+
+def file_digest(path: Path) -> str:
+    """The file's SHA-256. Many cells may share a large one, which is read once until it changes."""
+    status = path.stat()
+    return _digest(path.resolve(), status.st_size, status.st_ctime_ns)
+
+
+@cache
+def _digest(path: Path, *stamp: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class NoiseTask(Task):
@@ -146,3 +191,56 @@ class CeilingTask(NoiseTask):
 
 def _estimate(bound: Bound) -> Estimate:
     return Estimate(value=bound.value, error=bound.error)
+
+
+class NetworkTask(NoiseTask):
+    """`pyverify.train`, then `pyverify.certify` on maps that the training never saw.
+
+    Attributes:
+        loss, steps, width: The ResNet's.
+        count: The number of noise maps that certify it.
+    """
+
+    kind: Literal["network"] = "network"
+    estimator: Literal["resnet", "score"]
+    template: str = "extended"
+    loss: Literal["plain", "corrected"] | None = None
+    steps: PositiveInt | None = None
+    width: PositiveInt | None = None
+    cutout: PositiveInt | None = None
+    count: PositiveInt | None = None
+    amplitudes: str | None = None
+
+    @property
+    def shapes(self) -> tuple[str, ...]:
+        """Its one template."""
+        return (self.template,)
+
+    def run(self, device: str | None = None) -> Certification:
+        """The verdict on the trained estimator."""
+        from pyverify.api.certify import certify
+        from pyverify.api.train import train
+
+        noise = self.resolved()
+        estimator = train(
+            self.estimator,
+            noise,
+            self.template,
+            loss=self.loss,
+            steps=self.steps,
+            width=self.width,
+            cutout=self.cutout,
+            effort=self.effort,
+            seed=self.seed,
+            device=device,
+        )
+        return certify(
+            estimator,
+            noise,
+            self.template,
+            count=self.count,
+            amplitudes=self.amplitudes,
+            cutout=self.cutout,
+            seed=self.seed,
+            device=device,
+        )
