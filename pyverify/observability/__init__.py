@@ -3,6 +3,7 @@
 from pyverify.observability.drift import Drift
 from pyverify.observability.observer import Observer
 from pyverify.observability.provenance import Provenance, TypedEstimate
+from pyverify.observability.reconstruction import Reconstructor
 from pyverify.observability.unseen import Unseen
 
-__all__ = ["Drift", "Observer", "Provenance", "TypedEstimate", "Unseen"]
+__all__ = ["Drift", "Observer", "Provenance", "Reconstructor", "TypedEstimate", "Unseen"]

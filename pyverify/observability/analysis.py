@@ -4,17 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from pyverify.core.errors import InputError
 from pyverify.core.types import Booleans, Floats, Integers
-from pyverify.observability.calibration import significance, surplus_per_leverage
-from pyverify.observability.information import Information
+from pyverify.observability.calibration import Significance, significance
+from pyverify.observability.information import Factor, Information
 from pyverify.observability.inputs import Matrix, is_sparse
 from pyverify.observability.instrument import Instrument
-from pyverify.observability.losses import Margins
-from pyverify.observability.patches import cut_patches
-from pyverify.observability.provenance import Provenance
+from pyverify.observability.provenance import Provenance, Types
 from pyverify.observability.ridges import NEGLIGIBLE_POWER, Ridges, calibration_floor
 from pyverify.observability.unseen import Unseen, find_unseen, sign_groups
 from pyverify.observability.windows import MAX_COUPLED, TooCoupledError, Windows, sparse_windows
@@ -22,8 +19,6 @@ from pyverify.observability.windows import MAX_COUPLED, TooCoupledError, Windows
 MAX_RESPONSE = 1e13
 # Past this ratio of F to the ridge, a Cholesky factor keeps too few digits of the ridge.
 _PRECISE_ABOVE = 1e10
-# A loss that can take more than this of the information on some combination is never waved through.
-_MOST_LEVERAGE = 0.75
 _CANCELLED = 1e-6
 
 
@@ -35,30 +30,52 @@ class Analysis:
         instrument: What was analysed.
         light: The reference light, negative for the sensors that were left out.
         sensitivity: The weight of each sensor in F.
-        real: The columns that are more than calibration noise.
-        responds: The columns that respond at the reference.
+        standing: How each column stands against its calibration noise.
+        power: The squared response at the reference, over τ². It is 0 unless a column is real.
         floor: The power under which calibration noise hides a combination.
         ridges: The diagonal of F, and the tests that were applied.
-        information: F, kept for a dense instrument so that a few columns can be revised.
-        banded: Whether F split into blocks.
-        margins: The verdicts.
+        information: F.
+        factors: The covariance under each ridge.
+        variances: Their diagonals, as (test, coefficient).
+        types: The type of each coefficient, provided that it responds in the frame.
     """
 
     instrument: Instrument
     light: Floats
     sensitivity: Floats
-    real: Booleans
-    responds: Booleans
+    standing: Significance
+    power: Floats
     floor: Floats
     ridges: Ridges
-    information: Information | None
-    banded: bool
-    margins: Margins
+    information: Information
+    factors: list[Factor]
+    variances: Floats
+    types: Types
+
+    @property
+    def real(self) -> Booleans:
+        """The columns that are more than calibration noise."""
+        return self.standing.real
+
+    @property
+    def responds(self) -> Booleans:
+        """The columns that respond at the reference."""
+        return self.power >= 1
+
+    @property
+    def _gram_is_kept(self) -> bool:
+        return not (is_sparse(self.instrument.operator) or self.information.precise)
 
     def revisable_at(self, sensitivity: Floats) -> bool:
-        """Whether F was kept, and for sensitivities within a tenth of these, which is as good."""
-        kept = self.information is not None and not self.information.precise
-        return kept and np.allclose(sensitivity, self.sensitivity, rtol=0.1, atol=0)
+        """Whether F is at hand, and for sensitivities within a tenth of these, which is as good."""
+        return self._gram_is_kept and np.allclose(sensitivity, self.sensitivity, rtol=0.1, atol=0)
+
+    def gram(self) -> Matrix:
+        """F/τ², sparse if the operator is. Do not write to it."""
+        if self._gram_is_kept:
+            return self.information.summaries[0]
+        slabs = self.instrument.information_rows(self.sensitivity, self.real)
+        return sum(slab.T @ slab for _, slab in slabs)
 
     def unseen(self, *, brighter: bool) -> Unseen:
         """The combinations of responding coefficients that stay under the threshold.
@@ -66,15 +83,10 @@ class Analysis:
         If frames may be `brighter` than the reference, fainter coefficients will respond too, so
         the combinations of those that cancel almost exactly are included.
         """
-        gram: Matrix
-        if self.information is not None and not self.information.precise:
-            gram = self.information.summaries[0]
-        else:
-            slabs = self.instrument.information_rows(self.sensitivity, self.real)
-            gram = sum(slab.T @ slab for _, slab in slabs)
-        limit = np.maximum(self.floor, np.where(self.responds, 1, _CANCELLED * self.ridges.power))
+        floor = np.maximum(self.floor, ~self.responds * _CANCELLED * self.ridges.power)
         kept = self.ridges.power > NEGLIGIBLE_POWER if brighter else self.responds
-        return find_unseen(gram, kept, limit, self.instrument.step, banded=self.banded)
+        step, banded = self.instrument.step, len(self.information.windows) > 1
+        return find_unseen(self.gram(), kept, self.responds, floor, step, banded=banded)
 
     @cached_property
     def sign_groups(self) -> list[Integers]:
@@ -85,22 +97,30 @@ class Analysis:
 
 
 def analyse(
-    instrument: Instrument, light: Floats, revision: tuple[Analysis, Integers] | None = None
+    instrument: Instrument,
+    light: Floats,
+    revision: tuple[Analysis, Integers] | None = None,
+    floor: Floats | None = None,
 ) -> Analysis:
-    """Analyse the instrument. A `revision` is its earlier analysis, and the columns now changed."""
-    live = light >= 0
-    standing = significance(instrument, live)
+    """Analyse the instrument. A `revision` is its earlier analysis, and the columns now changed.
+
+    An analysis without some sensors takes the `floor` of the one with all of them, so that a loss
+    changes the information and never the test.
+    """
+    standing = significance(instrument, light >= 0)
     with np.errstate(over="ignore", invalid="ignore"):
-        power = np.where(standing.real, np.add(*instrument.powers(light)), 0)
+        power = diagonal = np.where(standing.real, np.add(*instrument.powers(light)), 0)
         sensitivity = instrument.sensitivity(light)
         if revision is not None and revision[0].revisable_at(sensitivity):
             sensitivity = revision[0].sensitivity
         else:
             revision = None
-        diagonal = np.zeros(power.size)
-        for _, slab in instrument.information_rows(sensitivity, standing.real):
-            diagonal += (slab * slab).sum(axis=0)
-        ridges = Ridges.choose(instrument, diagonal, standing.noise_share)
+        if instrument.intensity:
+            slabs = instrument.information_rows(sensitivity, standing.real)
+            diagonal = np.sum([(slab * slab).sum(axis=0) for _, slab in slabs], axis=0)
+        if floor is None:
+            floor = calibration_floor(diagonal, standing.noise_share)
+        ridges = Ridges.choose(instrument, diagonal, floor)
         stiffness = (diagonal / ridges.smallest).max()
     if not stiffness <= MAX_RESPONSE**2:
         raise InputError(
@@ -108,80 +128,39 @@ def analyse(
             "which is finer than the operator's rounding. Check the units of the noise and the step"
         )
     precise = bool(stiffness > _PRECISE_ABOVE)
-    windows, rows = _windows(instrument, sensitivity, standing.real)
-    information, tolerance, leverage = _judge(windows, ridges, precise, revision)
-
-    types = np.where(tolerance < 0, Provenance.CONFOUNDED, Provenance.MEASURED).astype(np.uint8)
+    windows = _windows(instrument, sensitivity, standing.real)
+    if revision is None or precise:
+        information = Information.gather(windows, precise=precise)
+    else:
+        information = revision[0].information.revised(windows, revision[1])
+    factors = [information.factor(ridge) for ridge, _ in ridges.tests]
+    variances = np.array([factor.variances() for factor in factors])
+    mimicked = ridges.tolerance(variances) < 0
+    types = np.where(mimicked, Provenance.CONFOUNDED, Provenance.MEASURED).astype(np.uint8)
     types[power == 0 if instrument.intensity else power < 1] = Provenance.NO_SIGNAL
-    with np.errstate(over="ignore"):
-        bearable = standing.surplus / surplus_per_leverage(instrument, live, leverage)
-    bearable = np.minimum(bearable, _MOST_LEVERAGE)
-    home, home_tolerance, members = _judge_patches(rows, light.size, ridges, precise)
-    margins = Margins(
-        types=types,
-        absent=np.flatnonzero(~live),
-        leverage=leverage,
-        tolerance=np.minimum(tolerance, bearable),
-        home=home,
-        home_tolerance=np.minimum(home_tolerance, bearable),
-        starts=members.indptr.astype(np.int64),
-        patch=members.indices.astype(np.int64),
-        patch_leverage=members.data,
-    )
     return Analysis(
         instrument=instrument,
         light=light,
         sensitivity=sensitivity,
-        real=standing.real,
-        responds=power >= 1,
-        floor=calibration_floor(diagonal, standing.noise_share),
+        standing=standing,
+        power=power,
+        floor=floor,
         ridges=ridges,
-        information=information if rows is None else None,
-        banded=len(windows) > 1,
-        margins=margins,
+        information=information,
+        factors=factors,
+        variances=variances,
+        types=types,
     )
 
 
-def _windows(instrument: Instrument, sensitivity: Floats, real: Booleans) -> tuple[Windows, Matrix]:
-    """The rows of J by window, and J itself if it is sparse."""
+def _windows(instrument: Instrument, sensitivity: Floats, real: Booleans) -> Windows:
+    """The rows of J by window."""
     if is_sparse(instrument.operator):
         ((_, rows),) = instrument.information_rows(sensitivity, real)
-        rows.eliminate_zeros()
-        return sparse_windows(rows), rows
+        return sparse_windows(rows)
     sensors, count = instrument.operator.shape
     if count > MAX_COUPLED:
         raise TooCoupledError(count, count)
     return Windows(
         np.arange(count), count, sensors, lambda _: instrument.information_rows(sensitivity, real)
-    ), None
-
-
-def _judge(
-    windows: Windows, ridges: Ridges, precise: bool, revision: tuple[Analysis, Integers] | None
-) -> tuple[Information, Floats, Floats]:
-    """F, the tolerance of each coefficient, and the leverage of each row."""
-    if revision is None or precise:
-        information = Information.gather(windows, precise=precise)
-        leverage = np.zeros(windows.height)
-        return information, ridges.tolerance(information, leverage), leverage
-    earlier, changed = revision
-    assert earlier.information is not None
-    information = earlier.information.revised(windows, changed)
-    before = earlier.information.leverage_of(changed, earlier.ridges.smallest)
-    after = information.leverage_of(changed, ridges.smallest)
-    others = np.maximum(earlier.margins.leverage - before, 0)
-    return information, ridges.tolerance(information, None), others + after
-
-
-def _judge_patches(
-    rows: Matrix, sensors: int, ridges: Ridges, precise: bool
-) -> tuple[Integers, Floats, Matrix]:
-    """Each coefficient's patch and tolerance there, and the leverages as (patch, sensor) CSC."""
-    patches = None if rows is None else cut_patches(rows)
-    if patches is None:
-        count = ridges.power.size
-        return np.zeros(count, dtype=int), np.full(count, -1.0), sparse.csc_array((1, sensors))
-    _, tolerance, leverage = _judge(patches.windows, ridges.select(patches.source), precise, None)
-    members = patches.members
-    leverages = sparse.csr_array((leverage, members.indices, members.indptr), members.shape)
-    return patches.home, tolerance[patches.place], leverages.tocsc()
+    )

@@ -52,41 +52,11 @@ class Information:
         gram[:, changed] = gram[changed].T
         return replace(self, windows=windows, summaries=[gram])
 
-    def roots(self, ridge: Floats) -> Iterator[tuple[int, Floats]]:
-        """Each window's number and its W, from the last to the first."""
-        root: Floats = np.empty((0, 0))
-        for k, top in reversed(list(enumerate(self._factor(ridge)))):
-            size = len(top)
-            inverse = _invert_triangle(top[:, :size])
-            if root.size:
-                across = -inverse @ (top[:, size:] @ root)
-                inverse = np.block([[inverse, across], [np.zeros_like(across.T), root]])
-            yield k, inverse
-            if k:
-                root = _triangle(inverse[:size][::-1].T).T[::-1, ::-1]
-
-    def invert(self, ridge: Floats, leverage: Floats | None = None) -> Floats:
-        """The diagonal of C. Each row b of J adds bᵀCb to its place in `leverage`."""
-        variance = np.empty(ridge.size)
-        for k, root in self.roots(ridge):
-            variance[self.windows.columns(k)] = _square_norms(root)
-            if leverage is None:
-                continue
-            for numbers, slab in self.windows.rows(k):
-                for start in range(0, len(root), _PANEL):
-                    stop = start + _PANEL
-                    panel = slab[:, :stop] @ root[:stop, start:stop]
-                    leverage[numbers] += _square_norms(panel)
-        return variance
-
-    def leverage_of(self, columns: Integers, ridge: Floats) -> Floats:
-        """What these columns of a single window add to each row's leverage, given the rest."""
-        ((_, root),) = self.roots(ridge)
-        directions = root @ np.linalg.qr(root[columns].T).Q
-        leverage = np.zeros(self.windows.height)
-        for numbers, slab in self.windows.rows(0):
-            leverage[numbers] = _square_norms(slab @ directions)
-        return leverage
+    def factor(self, ridge: Floats) -> "Factor":
+        """F + D = RᵀR, for the diagonal ridge D."""
+        tops = self._factor(ridge)
+        blocks = [(_invert_triangle(top[:, : len(top)]), top[:, len(top) :].copy()) for top in tops]
+        return Factor(self.windows, blocks)
 
     def _factor(self, ridge: Floats) -> Iterator[Floats]:
         """The block rows of R. What a window says about its second block passes to the next."""
@@ -107,6 +77,89 @@ class Information:
                 triangle = np.linalg.cholesky(gram).T
             carry = triangle[block:, block:]
             yield triangle[:block].copy() if carry.size else triangle
+
+
+@dataclass(frozen=True)
+class Factor:
+    """The covariance C = (F + D)⁻¹, held as the block rows of R.
+
+    Attributes:
+        windows: The rows of J.
+        blocks: For each block, the inverse of its triangle of R, and its coupling to the next.
+    """
+
+    windows: Windows
+    blocks: list[tuple[Floats, Floats]]
+
+    def roots(self) -> Iterator[tuple[int, Floats]]:
+        """Each window's number and its W, from the last to the first."""
+        root: Floats = np.empty((0, 0))
+        for k, (inverse, coupling) in reversed(list(enumerate(self.blocks))):
+            size = len(inverse)
+            if root.size:
+                across = -inverse @ (coupling @ root)
+                inverse = np.block([[inverse, across], [np.zeros_like(across.T), root]])
+            yield k, inverse
+            if k:
+                root = _triangle(inverse[:size][::-1].T).T[::-1, ::-1]
+
+    def variances(self) -> Floats:
+        """The diagonal of C."""
+        variance = np.empty(self.windows.order.size)
+        for k, root in self.roots():
+            variance[self.windows.columns(k)] = _square_norms(root)
+        return variance
+
+    def leverages(self) -> Floats:
+        """bᵀCb for each row b of J."""
+        leverage = np.zeros(self.windows.height)
+        for k, root in self.roots():
+            for numbers, slab in self.windows.rows(k):
+                leverage[numbers] = _square_norms(_times_triangle(slab, root))
+        return leverage
+
+    def gains(self, out: Floats) -> Floats:
+        """Fill `out` with JC, in its own precision, and return the leverages."""
+        leverage = np.zeros(self.windows.height)
+        (upper, _), *others = self.blocks
+        upper = upper.astype(out.dtype, copy=False)
+        lower = np.ascontiguousarray(upper.T[::-1, ::-1])
+        back = np.argsort(self.windows.order)
+        for k in range(len(self.windows)):
+            for numbers, slab in self.windows.rows(k):
+                if others:
+                    rows = np.zeros((slab.shape[0], back.size))
+                    rows[:, self.windows.columns(k)] = densified(slab)
+                    out[numbers] = gain = self.solve(rows.T).T
+                    leverage[numbers] = np.einsum("ij,ij->i", rows, gain)
+                else:
+                    half = _times_triangle(slab.astype(out.dtype, copy=False), upper)
+                    leverage[numbers] = _square_norms(half)
+                    reverse = _times_triangle(np.ascontiguousarray(half[:, ::-1]), lower)
+                    out[numbers] = reverse.take(back.size - 1 - back, axis=1)
+        return leverage
+
+    def solve(self, columns: Floats) -> Floats:
+        """C times these columns."""
+        order, width = self.windows.order, self.windows.block
+        work = np.asarray(columns[order], dtype=float)
+        parts = [work[start : start + width] for start in range(0, order.size, width)]
+        steps = list(zip(self.blocks, parts, [*parts[1:], work[:0]], strict=True))
+        for (inverse, coupling), part, following in steps:
+            part[:] = inverse.T @ part
+            following -= coupling.T @ part
+        for (inverse, coupling), part, following in reversed(steps):
+            part[:] = inverse @ (part - coupling @ following)
+        return work[np.argsort(order)]
+
+
+def _times_triangle(rows: Matrix, upper: Floats) -> Floats:
+    """In panels, which skips the zeros under the diagonal."""
+    product = np.empty(rows.shape, dtype=upper.dtype)
+    for start in range(0, len(upper), _PANEL):
+        stop = start + _PANEL
+        product[:, start:stop] = rows[:, :stop] @ upper[:stop, start:stop]
+    return product
 
 
 def _gram(slabs: Iterable[Matrix], width: int) -> Floats:

@@ -139,16 +139,34 @@ def in_use(mask: ArrayLike | None, count: int, item: str) -> Booleans:
     return np.asarray(values, dtype=bool)
 
 
-def calibration_factors(
-    noise: ArrayLike | None, sensors: Booleans, coefficients: Booleans
-) -> tuple[Floats, Floats] | None:
-    """The calibration noise as a factor for each sensor, times one for each coefficient."""
-    if noise is None:
-        return None
-    name = "the calibration noise"
-    if real_array(noise, name).shape == (1, coefficients.size):
-        return np.ones(sensors.size), positive_each(noise, coefficients, name, "coefficient")
-    return positive_each(noise, sensors, name, "sensor"), np.ones(coefficients.size)
+def flux_each(flux: ArrayLike, sensors: int) -> NDArray[Any]:
+    """The flux behind each sensor, from one value for all, one each, or one a subaperture.
+
+    The x and then the y slopes of the subapertures lie side by side along the flux's last axis.
+    """
+    array = real_array(flux, "the flux")
+    if array.size == 1:
+        return np.broadcast_to(array.ravel(), sensors)
+    if 2 * array.size == sensors:
+        return np.concatenate([array, array], axis=-1).ravel()
+    if array.size != sensors:
+        raise InputError(
+            f"the flux has {array.size} values a frame, but there are {sensors} sensors. Give one "
+            "value, one for each sensor, or one for each subaperture of two slopes"
+        )
+    return array.ravel()
+
+
+def check_intensities(frames: NDArray[Any], noise: Floats) -> None:
+    """Refuse frames that are clearly signed, which no square can be."""
+    values = np.nan_to_num(frames / noise, posinf=0, neginf=0)
+    below, above = -values[values < -4].sum(), values[values > 4].sum()
+    if np.mean(values < -4) > 0.02 and below > above / 10:
+        raise InputError(
+            f"{np.mean(values < -4):.0%} of the intensities are negative by more than 4 times the "
+            "noise. Signed values such as slopes come from a linear instrument, which needs no "
+            "frames. If these are intensities, check their bias and the noise"
+        )
 
 
 def column_numbers(columns: ArrayLike, count: int) -> Integers:

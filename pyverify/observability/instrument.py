@@ -50,7 +50,9 @@ def scaled(matrix: Matrix, rows: Floats | Booleans, columns: Floats | None = Non
         data = matrix.data * np.repeat(rows, np.diff(matrix.indptr))
         if columns is not None:
             data *= columns[matrix.indices]
-        return sparse.csr_array((data, matrix.indices, matrix.indptr), matrix.shape, copy=True)
+        copy = sparse.csr_array((data, matrix.indices, matrix.indptr), matrix.shape, copy=True)
+        copy.eliminate_zeros()
+        return copy
     result = np.multiply(matrix, rows[:, None], dtype=float)
     if columns is not None:
         result *= columns
@@ -102,7 +104,8 @@ class Instrument:
         """The two parts of the power, Σ w·light and Σ w², for one frame or a stack."""
         lit, dark = np.zeros((2, *light.shape[:-1], self.step.size))
         for part, weight in self.weights():
-            lit += np.maximum(light[..., part], 0) @ weight
+            if self.intensity:
+                lit += np.maximum(light[..., part], 0) @ weight
             dark += (light[..., part] >= 0).astype(float) @ (weight * weight)
         return lit, dark
 
@@ -121,7 +124,17 @@ class Instrument:
         self, sensitivity: Floats, kept: Booleans
     ) -> Iterator[tuple[slice, Matrix]]:
         """Slabs of the matrix J with JᵀJ = F/τ², over the `kept` columns."""
-        return self.slabs(self._row_scale * np.sqrt(sensitivity), self.step * kept)
+        return self.slabs(self.row_weights(sensitivity), self.step * kept)
+
+    def row_weights(self, sensitivity: Floats) -> Floats:
+        """The factor on each row of Aδ that makes it a row of J."""
+        return self._row_scale * np.sqrt(sensitivity)
+
+    @cached_property
+    def squared(self) -> Matrix:
+        """w² of a linear instrument, as (coefficient, sensor) in single precision."""
+        squares = [(weight * weight).astype(np.float32) for _, weight in self.weights()]
+        return squares[0].T.tocsr() if is_sparse(self.operator) else np.vstack(squares).T
 
     def typical_frame(self) -> Floats:
         """(A∘A)δ²: the mean intensities when each coefficient is about one step from zero."""

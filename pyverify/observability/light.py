@@ -5,6 +5,7 @@ and `LOST` where the sensor gave no finite value. Among thousands of dark sensor
 chance, so a frame whose total light could be noise counts as wholly dark.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -60,3 +61,22 @@ def read_light(
             light[i] = min(light[i], 0)
         return int(lost), 0.0, 0.0
     return int(lost), float(total) / light.size, float(np.sqrt(squares))
+
+
+@dataclass(frozen=True)
+class FluxLaw:
+    """How the noise of a slope follows the flux f behind it: σ² is proportional to (f + ρ)/f².
+
+    Attributes:
+        read_variance: ρ, the variance of the flux in the dark, in photoelectrons.
+        scale: σ²f²/(f + ρ) for each sensor.
+    """
+
+    read_variance: float
+    scale: Floats
+
+    def noise(self, flux: NDArray[Any]) -> Floats:
+        """σ for each sensor. It is infinite without light."""
+        lit = np.isfinite(flux) & (flux > 0)
+        flux = np.where(lit, flux, 1.0)
+        return np.where(lit, np.sqrt(self.scale * (flux + self.read_variance)) / flux, np.inf)

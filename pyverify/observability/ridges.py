@@ -11,7 +11,6 @@ from typing import Self
 import numpy as np
 
 from pyverify.core.types import Booleans, Floats, Integers
-from pyverify.observability.information import Information
 from pyverify.observability.instrument import Instrument
 
 _LEAST_SHARE = 0.75
@@ -40,7 +39,7 @@ class Ridges:
     tests: list[tuple[Floats, Booleans]]
 
     @classmethod
-    def choose(cls, instrument: Instrument, power: Floats, noise_share: Floats) -> Self:
+    def choose(cls, instrument: Instrument, power: Floats, floor: Floats) -> Self:
         """The ridge of one step, and those that close its gaps.
 
         Under a threshold below 1 the ridge shrinks with it, or faint twins would pass.
@@ -55,7 +54,6 @@ class Ridges:
         if instrument.intensity and NEGLIGIBLE_POWER < bright_ridge < plain[0]:
             # The more light, the stricter the test is on columns that depend on each other.
             tests.insert(0, (np.minimum(tests[0][0], bright_ridge), np.ones_like(faint)))
-        floor = calibration_floor(power, noise_share)
         if (floor > tests[0][0]).any():
             # Calibration noise makes equal columns differ. That difference is no information.
             tests.append((np.maximum(tests[0][0], floor), np.ones_like(faint)))
@@ -71,15 +69,15 @@ class Ridges:
         tests = [(ridge[columns], tested[columns]) for ridge, tested in self.tests]
         return type(self)(self.power[columns], tests)
 
-    def tolerance(self, information: Information, leverage: Floats | None) -> Floats:
-        """The leverage that each coefficient can lose: negative if it is confounded already.
+    def allowed(self) -> Floats:
+        """The largest C_jj that passes, as (test, coefficient). It is infinite if untested."""
+        ridge, tested = map(np.array, zip(*self.tests, strict=True))
+        unresolved = 1 - _LEAST_SHARE * self.power / (ridge + self.power)
+        return np.where(tested, unresolved / ridge, np.inf)
 
-        The leverage of each sensor is added to `leverage`, if that is given.
+    def tolerance(self, variances: Floats) -> Floats:
+        """The leverage that each coefficient can lose, given C_jj under each ridge.
+
+        It is negative for one that is confounded already.
         """
-        tolerance = np.ones(self.power.size)
-        for ridge, tested in self.tests:
-            unresolved = ridge * information.invert(ridge, leverage)
-            allowed = 1 - _LEAST_SHARE * self.power / (ridge + self.power)
-            np.minimum(tolerance, 1 - unresolved / allowed, out=tolerance, where=tested)
-            leverage = None
-        return tolerance
+        return np.asarray((1 - variances / self.allowed()).min(axis=0))

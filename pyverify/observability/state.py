@@ -17,24 +17,23 @@ from pyverify.observability.inputs import Matrix, is_sparse
 from pyverify.observability.instrument import Instrument, densified
 from pyverify.observability.kernels import Kernel, build_kernel
 from pyverify.observability.light import LOST
+from pyverify.observability.losses import Losses
 from pyverify.observability.unseen import Unseen
 
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """An instrument with its kernel and its analyses.
+    """An instrument with its analyses. What only a loop needs is made on first use.
 
     Attributes:
         instrument: The operator and its noise.
         reference: The frame at which intensities are analysed, or None for the typical frame.
-        kernel: Its weights, laid out for speed.
         complete: The analysis with every sensor, for frames in which lost sensors have returned.
         latest: The analysis without the sensors that were lost at the last refresh.
     """
 
     instrument: Instrument
     reference: Floats | None
-    kernel: Kernel
     complete: Analysis
     latest: Analysis
 
@@ -42,7 +41,27 @@ class State:
     def build(cls, instrument: Instrument, reference: Floats | None) -> Self:
         """Analyse an instrument with all its sensors."""
         complete = analyse(instrument, _light(instrument, reference))
-        return cls(instrument, reference, build_kernel(instrument), complete, complete)
+        return cls(instrument, reference, complete, complete)
+
+    @property
+    def absent(self) -> Integers:
+        """The sensors that the latest analysis does without."""
+        return np.flatnonzero(self.latest.light < 0)
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        """The weights, laid out for speed."""
+        return build_kernel(self.instrument)
+
+    @cached_property
+    def complete_losses(self) -> Losses:
+        """What the complete analysis can lose."""
+        return Losses(self.complete)
+
+    @cached_property
+    def latest_losses(self) -> Losses:
+        """What the latest analysis can lose."""
+        return self.complete_losses if self.latest is self.complete else Losses(self.latest)
 
     @cached_property
     def unseen(self) -> Unseen:
@@ -51,41 +70,50 @@ class State:
 
     def at(self, reference: Floats) -> Self:
         """The same instrument, with every sensor, analysed at another reference frame."""
-        complete = analyse(self.instrument, _light(self.instrument, reference))
-        return replace(self, reference=reference, complete=complete, latest=complete)
+        return self.build(self.instrument, reference)._sharing(self, "kernel")
 
     def without(self, lost: Integers) -> Self:
         """The same instrument, analysed without these sensors as well."""
-        if np.array_equal(lost, self.latest.margins.absent):
+        if np.array_equal(lost, self.absent):
             return self
-        if lost.size == 0:
-            return replace(self, latest=self.complete)
-        return replace(self, latest=analyse(self.instrument, _losing(self.complete.light, lost)))
+        latest = _without(self.complete, lost)
+        return replace(self, latest=latest)._sharing(self, "kernel", "complete_losses")
 
     def with_columns(self, changed: Integers, columns: Matrix) -> Self:
         """The instrument with new columns, on the same sensors."""
         operator = _with_columns(self.instrument.operator, changed, columns)
         instrument = replace(self.instrument, operator=operator)
         light = _light(instrument, self.reference)
-        complete = latest = analyse(instrument, light, (self.complete, changed))
-        if self.latest is not self.complete:
-            light = _losing(light, self.latest.margins.absent)
-            latest = analyse(instrument, light, (self.latest, changed))
-        kernel = build_kernel(instrument, (self.kernel, changed))
-        return type(self)(instrument, self.reference, kernel, complete, latest)
+        complete = analyse(instrument, light, (self.complete, changed))
+        latest = _without(complete, self.absent, (self.latest, changed))
+        state = type(self)(instrument, self.reference, complete, latest)
+        if "kernel" in vars(self):
+            vars(state)["kernel"] = build_kernel(instrument, (self.kernel, changed))
+        return state
+
+    def _sharing(self, other: "State", *names: str) -> Self:
+        """Take over those of these parts that `other` has already made."""
+        vars(self).update({name: vars(other)[name] for name in names if name in vars(other)})
+        return self
 
 
 def _light(instrument: Instrument, reference: Floats | None) -> Floats:
+    if not instrument.intensity:
+        return np.zeros(instrument.noise.size)
     if reference is None:
         with np.errstate(over="ignore"):
             reference = np.nan_to_num(instrument.typical_frame())
     return instrument.light(reference)
 
 
-def _losing(light: Floats, lost: Integers) -> Floats:
-    remaining = light.copy()
-    remaining[lost] = LOST
-    return remaining
+def _without(
+    complete: Analysis, lost: Integers, revision: tuple[Analysis, Integers] | None = None
+) -> Analysis:
+    if lost.size == 0:
+        return complete
+    light = complete.light.copy()
+    light[lost] = LOST
+    return analyse(complete.instrument, light, revision, complete.floor)
 
 
 def _with_columns(operator: Matrix, changed: Integers, columns: Matrix) -> Matrix:

@@ -20,11 +20,15 @@ _ROUNDING = 1e-11
 # A response exactly at the threshold is seen.
 _EDGE = 1 - 1e-9
 _ITERATIONS = 40
+# Eigenvectors whose eigenvalues are this near mix freely, so they are judged together.
+_DEGENERATE = 1.1
 
 
 @dataclass(frozen=True)
 class Unseen:
     """The combinations of responding coefficients that move the data less than the threshold.
+
+    Each is judged at the size at which its largest entry is one step.
 
     Attributes:
         count: How many independent ones there are.
@@ -37,47 +41,73 @@ class Unseen:
 
 
 def find_unseen(
-    information: Matrix, among: Booleans, limit: Floats, step: Floats, *, banded: bool
+    information: Matrix,
+    among: Booleans,
+    stepped: Booleans,
+    floor: Floats,
+    step: Floats,
+    *,
+    banded: bool,
 ) -> Unseen:
-    """The directions v, `among` these coefficients, with vᵀFv under Σ limit_j v_j².
+    """The eigenvectors v, `among` these coefficients, with vᵀFv under max v_j² or Σ floor_j v_j².
 
-    `banded` says that F is sparse and stays so when it is factored.
+    The maximum is over the `stepped` coefficients. `banded` says that F is sparse and stays so
+    when it is factored.
     """
     kept = np.flatnonzero(among)
     if kept.size == 0:
         return Unseen(0, np.zeros((0, step.size)))
-    scale = np.maximum(limit, _ROUNDING * information.diagonal())[kept] ** -0.5
-    if banded and kept.size > _LARGEST_DENSE:
-        count, basis = _sparse_faintest(scaled(information.tocsr()[kept][:, kept], scale, scale))
+    floor = np.maximum(floor, _ROUNDING * information.diagonal())[kept]
+    scale = np.maximum(floor, stepped[kept]) ** -0.5
+    partial = banded and kept.size > _LARGEST_DENSE
+    if partial:
+        matrix = scaled(information.tocsr()[kept][:, kept], scale, scale)
+        values, basis = _sparse_faintest(matrix)
     else:
-        basis = _dense_faintest(scaled(densified(information[kept][:, kept]), scale, scale))
-        count = basis.shape[1]
-    vectors = np.zeros((basis.shape[1], step.size))
+        matrix = scaled(densified(information[np.ix_(kept, kept)]), scale, scale)
+        values, basis = _dense_faintest(matrix)
+    basis *= scale[:, None]
+    needed = _EDGE * np.maximum(floor @ basis**2, _peaks(values, basis[stepped[kept]]))
+    unseen = values < needed
+    count = int(unseen.sum())
+    if partial and count == MOST_LISTED:
+        count = max(count, _count_under(matrix, needed.min()))
+    vectors = np.zeros((unseen.sum(), step.size))
     if count:
-        vectors[:, kept] = _readable(basis * (scale * step[kept])[:, None]).T
+        vectors[:, kept] = _readable(basis[:, unseen] * step[kept, None]).T
     return Unseen(count, vectors)
 
 
-def _dense_faintest(matrix: Floats) -> Floats:
-    """The eigenvectors under 1. A Cholesky factor, far cheaper, shows when there are none."""
+def _peaks(values: Floats, basis: Floats) -> Floats:
+    """For each eigenvector, the largest v_j² of any unit mixture with its near equals."""
+    sums = np.zeros((values.size + 1, len(basis)))
+    np.cumsum(basis.T**2, axis=0, out=sums[1:])
+    values = np.maximum(values, 0)
+    firsts = np.searchsorted(values, values / _DEGENERATE)
+    ends = np.searchsorted(values, values * _DEGENERATE, side="right")
+    return np.array([(sums[b] - sums[a]).max(initial=0) for a, b in zip(firsts, ends, strict=True)])
+
+
+def _dense_faintest(matrix: Floats) -> tuple[Floats, Floats]:
+    """The eigenpairs under 1. A Cholesky factor, far cheaper, shows when there are none."""
     matrix[np.diag_indices_from(matrix)] -= _EDGE
     try:
         np.linalg.cholesky(matrix)
     except np.linalg.LinAlgError:
-        return np.asarray(linalg.eigh(matrix, subset_by_value=(-np.inf, 0), overwrite_a=True)[1])
-    return np.zeros((len(matrix), 0))
+        values, vectors = linalg.eigh(matrix, subset_by_value=(-np.inf, 0), overwrite_a=True)
+        return values + _EDGE, vectors
+    return np.zeros(0), np.zeros((len(matrix), 0))
 
 
-def _sparse_faintest(matrix: Matrix) -> tuple[int, Floats]:
-    """The count by Sylvester's law of inertia, and the vectors by inverse iteration on a block.
+def _sparse_faintest(matrix: Matrix) -> tuple[Floats, Floats]:
+    """The faintest eigenpairs under 1, by inverse iteration on a block.
 
     Lanczos would miss copies of a repeated eigenvalue, and zero is usually repeated.
     """
-    count = int((_symmetric_factor(matrix, -_EDGE).U.diagonal() < 0).sum())
-    listed = min(count, MOST_LISTED)
-    if count == 0:
-        return 0, np.zeros((matrix.shape[0], 0))
-    inverse = _symmetric_factor(matrix, 0.01)
+    listed = min(_count_under(matrix, _EDGE), MOST_LISTED)
+    if listed == 0:
+        return np.zeros(0), np.zeros((matrix.shape[0], 0))
+    inverse = _symmetric_factor(matrix, 0.1 / matrix.shape[0])
     block: Floats = stream(0, "unseen").standard_normal((matrix.shape[0], listed + 16))
     previous = np.inf
     for _ in range(_ITERATIONS):
@@ -87,7 +117,12 @@ def _sparse_faintest(matrix: Matrix) -> tuple[int, Floats]:
         if largest < 1 and previous - largest < 1e-6 + 0.005 * largest:
             break
         previous = largest
-    return count, block @ rotation[:, :listed]
+    return values[:listed], block @ rotation[:, :listed]
+
+
+def _count_under(matrix: Matrix, level: float) -> int:
+    """The number of eigenvalues under `level`, by Sylvester's law of inertia."""
+    return int((_symmetric_factor(matrix, -level).U.diagonal() < 0).sum())
 
 
 def _symmetric_factor(matrix: Matrix, shift: float) -> SuperLU:
