@@ -4,28 +4,32 @@ from typing import Unpack
 
 import numpy as np
 
-from pyverify.api.noise import NoiseLike, NoiseOptions, beam_for, resolve_noise
-from pyverify.api.optics import TemplateLike, resolve_template
+from pyverify.api.noise import NoiseLike, resolve_noise
 from pyverify.core.errors import InputError
 from pyverify.core.templates import Template
 from pyverify.core.types import Integers
-from pyverify.estimators.bench.base import MAX_MAPS, Bench
-from pyverify.estimators.bench.cutouts import find_cutouts
-from pyverify.estimators.bench.fingerprints import Fingerprints
-from pyverify.estimators.bench.observed import MapBench, cutout_shape
-from pyverify.estimators.bench.simulated import ModelBench, Purpose
-from pyverify.noise.maps import MIN_SIDE, MapSet
+from pyverify.data.dataset import MIN_SIDE, Dataset
+from pyverify.data.reading import MapOptions
+from pyverify.data.shapes import TemplateLike
+from pyverify.noise.bench.base import MAX_MAPS, Bench
+from pyverify.noise.bench.cutouts import find_cutouts
+from pyverify.noise.bench.fingerprints import Fingerprints
+from pyverify.noise.bench.observed import MapBench, cutout_shape
+from pyverify.noise.bench.simulated import ModelBench, Purpose
 from pyverify.noise.model import NoiseModel
+from pyverify.noise.modelled import ModelNoise
+from pyverify.noise.observed import MapNoise
 
 
 def resolve_scene(
-    noise: NoiseLike, template: TemplateLike, **options: Unpack[NoiseOptions]
-) -> tuple[NoiseModel | MapSet, Template]:
+    noise: NoiseLike, template: TemplateLike, **options: Unpack[MapOptions]
+) -> tuple[NoiseModel | Dataset, Template]:
     """The noise and the template, once it is clear that they go together."""
     resolved = resolve_noise(noise, **options)
-    shape = resolve_template(template, resolved.pixel)
-    beam_for(resolved, [shape])
-    return resolved, shape
+    (shape,) = resolved.templates([template])
+    if not isinstance(resolved, ModelNoise | MapNoise):
+        raise InputError("a dense mixture has no maps, so only its ceiling can be computed")
+    return resolved.model if isinstance(resolved, ModelNoise) else resolved.maps, shape
 
 
 def model_bench(
@@ -45,7 +49,7 @@ def model_bench(
 
 
 def trial_bench(
-    noise: NoiseModel | MapSet,
+    noise: NoiseModel | Dataset,
     template: Template,
     purpose: Purpose,
     count: int,
