@@ -201,14 +201,14 @@ MUTANTS = (
     ),
     Mutant(
         "dense kernel gives up too early",
-        "observability/kernels/dense.py",
+        "observability/kernels.py",
         "_SAFELY_UNDER = 0.99",
         "_SAFELY_UNDER = 9.9",
         "observability",
     ),
     Mutant(
         "banded kernel reads one run",
-        "observability/kernels/banded.py",
+        "observability/kernels.py",
         "run = links[1, j]",
         "run = 0",
         "observability",

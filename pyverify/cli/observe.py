@@ -8,29 +8,78 @@ import typer
 
 from pyverify.cli.options import Json, Report
 
+Step = Annotated[
+    str,
+    typer.Option(metavar="X|FILE", help="The change worth detecting, in a coefficient's units."),
+]
+CalibrationNoise = Annotated[
+    str | None,
+    typer.Option(
+        metavar="X|FILE",
+        help="The noise of an entry of the operator: one value, or one for each sensor. "
+        "It is estimated by default. 0 declares the operator exact.",
+    ),
+]
+CoefficientMask = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE", help="1 for each coefficient in use, or each sensor if only that fits."
+    ),
+]
+SensorMask = Annotated[str | None, typer.Option(metavar="FILE", help="1 for each sensor in use.")]
+Transpose = Annotated[
+    bool,
+    typer.Option("--transpose", help="Read (coefficient, measurement) or (y, x, coefficient)."),
+]
+ReconstructorFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--reconstructor",
+        "--output",
+        "-o",
+        metavar="FILE.fits",
+        help="Write a reconstructor that uses only what is measured, with its masks and errors.",
+    ),
+]
+Prior = Annotated[
+    str | None,
+    typer.Option(
+        metavar="X|FILE", help="For the reconstructor: the coefficients' covariance or variances."
+    ),
+]
+
+
+def check_export(reconstructor: Path | None, prior: str | None, *read: str | None) -> None:
+    """Refuse a reconstructor that cannot be written, or that would replace a file to be `read`."""
+    from pyverify.core.errors import InputError
+    from pyverify.data.arrays import split_selector
+    from pyverify.observability.files import check_fits_name
+
+    check_fits_name(reconstructor)
+    if reconstructor is None:
+        if prior is not None:
+            raise InputError("a prior shapes only the reconstructor: give -o FILE.fits too")
+    elif any(
+        split_selector(n)[0].resolve() == reconstructor.resolve() for n in (prior, *read) if n
+    ):
+        raise InputError(f"{reconstructor} is an input. Write the reconstructor to another file")
+
 
 def observe(
-    operator: Annotated[
-        str,
+    operators: Annotated[
+        list[str],
         typer.Argument(
-            metavar="OPERATOR",
+            metavar="OPERATOR...",
             help="A matrix (measurement, coefficient) or a cube (coefficient, y, x), "
-            "as FITS, HDF5, npy, npz or CSV.",
+            "as FITS, HDF5, npy, npz or CSV. Several are repeated calibrations.",
         ),
     ],
     noise: Annotated[
         str,
         typer.Option(metavar="SIGMA|FILE", help="The noise of a measurement, or of each sensor."),
     ],
-    step: Annotated[
-        str,
-        typer.Option(
-            metavar="X|FILE", help="The change worth detecting, in a coefficient's units."
-        ),
-    ] = "1",
-    calibration_noise: Annotated[
-        float | None, typer.Option(metavar="X", help="The noise of one entry of the operator.")
-    ] = None,
+    step: Step = "1",
+    calibration_noise: CalibrationNoise = None,
     threshold: Annotated[
         float, typer.Option(metavar="R", help="The least response that counts, in noise units.")
     ] = 1.0,
@@ -38,23 +87,15 @@ def observe(
         str | None,
         typer.Option(metavar="FILE", help="Type these modes: (coefficient, mode) or (mode, y, x)."),
     ] = None,
-    mask: Annotated[
-        str | None,
-        typer.Option(
-            metavar="FILE", help="1 for each coefficient in use, or each sensor if only that fits."
-        ),
-    ] = None,
-    sensor_mask: Annotated[
-        str | None, typer.Option(metavar="FILE", help="1 for each sensor in use.")
-    ] = None,
+    mask: CoefficientMask = None,
+    sensor_mask: SensorMask = None,
     intensity: Annotated[
         str | None,
         typer.Option(metavar="FRAMES", help="The instrument measures (Ax)². Type these frames."),
     ] = None,
-    transpose: Annotated[
-        bool,
-        typer.Option("--transpose", help="Read (coefficient, measurement) or (y, x, coefficient)."),
-    ] = False,
+    transpose: Transpose = False,
+    reconstructor: ReconstructorFile = None,
+    prior: Prior = None,
     certificate: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write exact claims, and check them in Lean.")
     ] = None,
@@ -66,16 +107,18 @@ def observe(
     from pyverify.api.certificate import certify_observed
     from pyverify.cli.terminal import progress_bars, show
     from pyverify.core.output import check_report
-    from pyverify.observability.summary import summarise
+    from pyverify.observability.observation import summarise
     from pyverify.proofs.certificate import check_destination
     from pyverify.proofs.summary import certificate_sentence
 
     check_report(report)
+    read = noise, step, calibration_noise, modes, mask, sensor_mask, intensity
+    check_export(reconstructor, prior, *operators, *read)
     if certificate is not None:
         check_destination(certificate)
     with progress_bars():
         observed = api.observe(
-            operator,
+            *operators,
             noise=noise,
             step=step,
             threshold=threshold,
@@ -86,9 +129,11 @@ def observe(
             intensity=intensity,
             transpose=transpose,
         )
+        if reconstructor is not None:
+            observed.write_reconstructor(reconstructor, prior)
         check = None if certificate is None else certify_observed(observed, certificate)
     result = observed.observation
-    summary = summarise(result, operator, noise, calibration_noise)
+    summary = summarise(result, ", ".join(operators), noise)
     if check is not None:
         sentence = certificate_sentence(check)
         parts, notes = ([], [sentence]) if as_json else ([sentence], [])
@@ -96,9 +141,11 @@ def observe(
         summary = replace(summary, parts=[*summary.parts, *parts], notes=[*summary.notes, *notes])
     if report is not None:
         from pyverify.core.page import write_page
-        from pyverify.observability.figures import draw
+        from pyverify.observability.figures import draw_observation
 
-        write_page(report, summary, draw(result, observed.grid), result)
+        image = observed.given.layout.image_shape
+        figures = draw_observation(result, observed.observer, observed.grid, image)
+        write_page(report, summary, figures, result)
     show(summary, result, as_json=as_json)
     if check is not None:
         check.require()

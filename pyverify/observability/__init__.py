@@ -1,8 +1,8 @@
 """Typed estimates: which coefficients an instrument measured, frame by frame."""
 
-from pyverify.observability.drift import Drift
+from pyverify.observability.calibration import Drift
+from pyverify.observability.instrument import Provenance, TypedEstimate
 from pyverify.observability.observer import Observer
-from pyverify.observability.provenance import Provenance, TypedEstimate
 from pyverify.observability.reconstruction import Reconstructor
 from pyverify.observability.unseen import Unseen
 

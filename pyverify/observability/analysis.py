@@ -1,25 +1,124 @@
-"""The slow half of typing, done outside the loop: what responds, but is mimicked by the rest."""
+"""The slow half of typing, done outside the loop: what responds, but is mimicked by the rest.
+
+With C = (F + D)⁻¹ for a diagonal ridge D, the resolution is R_jj = 1 − D_j C_jj. Alone, the
+coefficient would reach r_j²/(D_j + r_j²). It is confounded under three quarters of that. Losing
+sensors of total leverage h leaves F′ + D ⪰ (1 − h)(F + D), so C_jj grows by 1/(1 − h) at most.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from pyverify.core.errors import InputError
 from pyverify.core.types import Booleans, Floats, Integers
 from pyverify.observability.calibration import Significance, significance
-from pyverify.observability.information import Factor, Information
+from pyverify.observability.information import (
+    MAX_COUPLED,
+    Factor,
+    Information,
+    TooCoupledError,
+    Windows,
+    sparse_windows,
+)
 from pyverify.observability.inputs import Matrix, is_sparse
-from pyverify.observability.instrument import Instrument
-from pyverify.observability.provenance import Provenance, Types
-from pyverify.observability.ridges import NEGLIGIBLE_POWER, Ridges, calibration_floor
+from pyverify.observability.instrument import InstrumentModel, Provenance, Types
 from pyverify.observability.unseen import Unseen, find_unseen, sign_groups
-from pyverify.observability.windows import MAX_COUPLED, TooCoupledError, Windows, sparse_windows
 
+_LEAST_SHARE = 0.75
+_BRIGHT_POWER = 1e6
+NEGLIGIBLE_POWER = 1e-200
 MAX_RESPONSE = 1e13
 # Past this ratio of F to the ridge, a Cholesky factor keeps too few digits of the ridge.
 _PRECISE_ABOVE = 1e10
 _CANCELLED = 1e-6
+
+
+@dataclass(frozen=True)
+class NoiseFloor:
+    """What calibration noise does to each column, in the units of F/τ².
+
+    Attributes:
+        distinct: The power that a column needs apart from the others. Two equal columns differ by
+            their noise, so it lies between what a column keeps beside its twin and what it has.
+        ridge: The power that a combination needs to stand clear of the noise: 4 times the noise's.
+            It stays under a quarter of the column's own power, as that column was shown to be real.
+    """
+
+    distinct: Floats
+    ridge: Floats
+
+    @classmethod
+    def of(cls, power: Floats, noise_share: Floats) -> Self:
+        """For columns of this power, of which the noise supplies this share."""
+        ridge = np.minimum(4 * noise_share, 0.25)
+        signal = 1 - noise_share
+        return cls(power * (1 - signal**3 / (1 + ridge) ** 2), power * ridge)
+
+
+@dataclass(frozen=True)
+class Ridges:
+    """The ridges under which coefficients are tested, in the units of F/τ².
+
+    Attributes:
+        power: The diagonal of F/τ².
+        tests: Each ridge, with the coefficients that must pass under it. The smallest is first.
+        distinct: The power that each column must have apart from all the others, in the last test.
+    """
+
+    power: Floats
+    tests: list[tuple[Floats, Booleans]]
+    distinct: Floats
+
+    @classmethod
+    def choose(cls, instrument: InstrumentModel, power: Floats, floor: NoiseFloor) -> Self:
+        """The ridge of one step, and those that close its gaps.
+
+        Under a threshold below 1 the ridge shrinks with it, or faint twins would pass.
+        """
+        plain = np.full(power.size, min(1.0, instrument.threshold**-2))
+        faint = (power < 1) & (power > NEGLIGIBLE_POWER) & instrument.intensity
+        tests = [(plain, ~faint)]
+        if faint.any():
+            # A brighter frame can make these respond, so judge them as if they just did.
+            tests.insert(0, (np.where(faint, plain * power, plain), faint))
+        bright_ridge = power.max() / _BRIGHT_POWER
+        if instrument.intensity and NEGLIGIBLE_POWER < bright_ridge < plain[0]:
+            # The more light, the stricter the test is on columns that depend on each other.
+            tests.insert(0, (np.minimum(tests[0][0], bright_ridge), np.ones_like(faint)))
+        if not (floor.ridge > tests[0][0]).any():
+            return cls(power, tests, np.zeros(power.size))
+        # Calibration noise makes equal columns differ. That difference is no information.
+        tests.append((np.maximum(tests[0][0], floor.ridge), np.ones_like(faint)))
+        return cls(power, tests, floor.distinct)
+
+    @property
+    def smallest(self) -> Floats:
+        """The ridge that gives the largest leverages, which therefore hold for every test."""
+        return self.tests[0][0]
+
+    def select(self, columns: Integers) -> Self:
+        """The same tests for copies of these coefficients."""
+        tests = [(ridge[columns], tested[columns]) for ridge, tested in self.tests]
+        return type(self)(self.power[columns], tests, self.distinct[columns])
+
+    def allowed(self) -> Floats:
+        """The largest C_jj that passes, as (test, coefficient). It is infinite if untested."""
+        ridge, tested = map(np.array, zip(*self.tests, strict=True))
+        unresolved = 1 - _LEAST_SHARE * self.power / (ridge + self.power)
+        allowed = np.where(tested, unresolved / ridge, np.inf)
+        # 1/C_jj − D_j is the power that the other columns cannot supply.
+        apart = np.where(self.distinct > 0, 1 / (ridge[-1] + self.distinct), np.inf)
+        allowed[-1] = np.minimum(allowed[-1], apart)
+        return allowed
+
+    def tolerance(self, variances: Floats) -> Floats:
+        """The leverage that each coefficient can lose, given C_jj under each ridge.
+
+        It is negative for one that is confounded already.
+        """
+        return np.asarray((1 - variances / self.allowed()).min(axis=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +130,9 @@ class Analysis:
         light: The reference light, negative for the sensors that were left out.
         sensitivity: The weight of each sensor in F.
         standing: How each column stands against its calibration noise.
+        powers: The two parts of each power, from the light and from the step alone.
         power: The squared response at the reference, over τ². It is 0 unless a column is real.
-        floor: The power under which calibration noise hides a combination.
+        floor: What calibration noise hides.
         ridges: The diagonal of F, and the tests that were applied.
         information: F.
         factors: The covariance under each ridge.
@@ -40,12 +140,13 @@ class Analysis:
         types: The type of each coefficient, provided that it responds in the frame.
     """
 
-    instrument: Instrument
+    instrument: InstrumentModel
     light: Floats
     sensitivity: Floats
     standing: Significance
+    powers: tuple[Floats, Floats]
     power: Floats
-    floor: Floats
+    floor: NoiseFloor
     ridges: Ridges
     information: Information
     factors: list[Factor]
@@ -83,7 +184,7 @@ class Analysis:
         If frames may be `brighter` than the reference, fainter coefficients will respond too, so
         the combinations of those that cancel almost exactly are included.
         """
-        floor = np.maximum(self.floor, ~self.responds * _CANCELLED * self.ridges.power)
+        floor = np.maximum(self.floor.ridge, ~self.responds * _CANCELLED * self.ridges.power)
         kept = self.ridges.power > NEGLIGIBLE_POWER if brighter else self.responds
         step, banded = self.instrument.step, len(self.information.windows) > 1
         return find_unseen(self.gram(), kept, self.responds, floor, step, banded=banded)
@@ -97,10 +198,10 @@ class Analysis:
 
 
 def analyse(
-    instrument: Instrument,
+    instrument: InstrumentModel,
     light: Floats,
     revision: tuple[Analysis, Integers] | None = None,
-    floor: Floats | None = None,
+    floor: NoiseFloor | None = None,
 ) -> Analysis:
     """Analyse the instrument. A `revision` is its earlier analysis, and the columns now changed.
 
@@ -109,7 +210,8 @@ def analyse(
     """
     standing = significance(instrument, light >= 0)
     with np.errstate(over="ignore", invalid="ignore"):
-        power = diagonal = np.where(standing.real, np.add(*instrument.powers(light)), 0)
+        powers = instrument.powers(light)
+        power = diagonal = np.where(standing.real, np.add(*powers), 0)
         sensitivity = instrument.sensitivity(light)
         if revision is not None and revision[0].revisable_at(sensitivity):
             sensitivity = revision[0].sensitivity
@@ -119,7 +221,7 @@ def analyse(
             slabs = instrument.information_rows(sensitivity, standing.real)
             diagonal = np.sum([(slab * slab).sum(axis=0) for _, slab in slabs], axis=0)
         if floor is None:
-            floor = calibration_floor(diagonal, standing.noise_share)
+            floor = NoiseFloor.of(diagonal, standing.noise_share)
         ridges = Ridges.choose(instrument, diagonal, floor)
         stiffness = (diagonal / ridges.smallest).max()
     if not stiffness <= MAX_RESPONSE**2:
@@ -143,6 +245,7 @@ def analyse(
         light=light,
         sensitivity=sensitivity,
         standing=standing,
+        powers=powers,
         power=power,
         floor=floor,
         ridges=ridges,
@@ -153,7 +256,7 @@ def analyse(
     )
 
 
-def _windows(instrument: Instrument, sensitivity: Floats, real: Booleans) -> Windows:
+def _windows(instrument: InstrumentModel, sensitivity: Floats, real: Booleans) -> Windows:
     """The rows of J by window."""
     if is_sparse(instrument.operator):
         ((_, rows),) = instrument.information_rows(sensitivity, real)

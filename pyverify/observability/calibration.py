@@ -4,6 +4,9 @@ The noise of entry A_ij is c_ij = a_i b_j, with a factor for each sensor and one
 coefficient. A dead actuator's column is that noise alone, so z_ij = A_ij/c_ij is standard normal.
 A column is real when Σ z² is too large for that, or when its *excess* Σ max(z² − 9, 0) is. The
 excess finds a faint poke on a few sensors, which the noise of all the others hides in Σ z².
+
+A later calibration shows drift: the gain of mode j is ⟨live_j, healthy_j⟩ / ⟨healthy_j, healthy_j⟩.
+Noise in the live estimate does not bias that, as it would the norm of the column.
 """
 
 from collections.abc import Iterator
@@ -18,8 +21,7 @@ from scipy.special import chdtri, ndtri
 from pyverify.core.types import Booleans, Floats, Integers
 from pyverify.observability import inputs
 from pyverify.observability.inputs import Matrix
-from pyverify.observability.instrument import Instrument, densified, scaled
-from pyverify.observability.light import FALSE_ALARM
+from pyverify.observability.instrument import FALSE_ALARM, InstrumentModel, densified, scaled
 
 Origin = Literal["stated", "repeats", "estimated", "exact", "unknown"]
 
@@ -41,6 +43,7 @@ _MOST_SHARED = 0.6
 _WITNESSES = 8
 _AMPLY_SPARE = 64
 _NEIGHBOURS = 8
+_MOST_OVERLAP = 4000
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,15 @@ def from_repeats(repeats: list[Floats]) -> Calibration:
     by_coefficient[by_coefficient == 0] = 1
     allowance = 1 + 2 / np.sqrt(2 * entries * (len(repeats) - 1))
     return Calibration("repeats", (np.sqrt(by_sensor), np.sqrt(by_coefficient) * allowance))
+
+
+def in_modes(calibration: Calibration, basis: Matrix) -> Calibration:
+    """The noise of the operator's product with a basis (coefficient, mode)."""
+    if calibration.factors is None:
+        return calibration
+    by_sensor, by_coefficient = calibration.factors
+    by_mode = np.sqrt(by_coefficient**2 @ (basis * basis))
+    return Calibration(calibration.origin, (by_sensor, np.where(by_mode > 0, by_mode, 1)))
 
 
 def _from_background(operator: Matrix) -> Calibration:
@@ -149,7 +161,7 @@ class Significance:
     limit: Floats
 
 
-def significance(instrument: Instrument, live: Booleans) -> Significance:
+def significance(instrument: InstrumentModel, live: Booleans) -> Significance:
     """Test each column on the `live` sensors."""
     total, excess, freedom, peak = np.zeros((4, instrument.step.size))
     if instrument.calibration is None:
@@ -168,7 +180,7 @@ def significance(instrument: Instrument, live: Booleans) -> Significance:
 
 
 def witnesses(
-    instrument: Instrument, live: Booleans, standing: Significance
+    instrument: InstrumentModel, live: Booleans, standing: Significance
 ) -> tuple[Integers, Floats]:
     """The sensors that hold most of each column's excess, and what each holds.
 
@@ -188,7 +200,7 @@ def witnesses(
 
 
 def _squares(
-    instrument: Instrument, live: Booleans, columns: Booleans | bool = True
+    instrument: InstrumentModel, live: Booleans, columns: Booleans | bool = True
 ) -> Iterator[tuple[slice, Matrix]]:
     """Slabs of z²."""
     assert instrument.calibration is not None
@@ -207,26 +219,31 @@ def _largest(
     return (ordered[rank < count], rank[rank < count]), order[rank < count]
 
 
-def against_neighbours(instrument: Instrument, real: Booleans) -> Floats:
+def against_neighbours(instrument: InstrumentModel, real: Booleans) -> Floats:
     """Each poke's size over the median of its neighbours', or NaN where columns are not local.
 
-    A poke is the entries of at least a quarter of the column's largest. Its neighbours are the
-    eight pokes that share most sensors with it.
+    A poke is the entries of at least a quarter of the column's largest that also stand clear of
+    the calibration noise. Its neighbours are the eight pokes that share most sensors with it.
     """
     sensors, count = instrument.operator.shape
     ratio, largest = np.full(count, np.nan), np.zeros(count)
     for _, slab in instrument.slabs(np.ones(sensors), real * 1.0):
         largest = np.maximum(largest, densified(abs(slab).max(axis=0)))
     pieces, budget = [], min(0.15 * instrument.lit.sum(), 400) * real.sum()
-    for _, slab in instrument.slabs(np.ones(sensors), real / np.where(largest > 0, largest, 1)):
+    scale = real / np.where(largest > 0, largest, 1)
+    for part, slab in instrument.slabs(np.ones(sensors), scale):
         large = abs(slab) >= 0.25
+        if instrument.calibration is not None:
+            by_sensor, by_coefficient = instrument.calibration
+            z = scaled(instrument.operator[part], 1 / by_sensor[part], 1 / by_coefficient)
+            large = large * (z * z > _EXCESS_OVER)
         budget -= large.sum()
         if budget < 0:
             return ratio
         pieces.append(sparse.csr_array(abs(slab) * large))
     pokes = sparse.vstack(pieces, format="csr")
     reach = np.diff(pokes.indptr).astype(np.int64)
-    if reach @ reach > 1000 * count:
+    if reach @ reach > _MOST_OVERLAP * count:
         return ratio
     size = np.sqrt((pokes * pokes).sum(axis=0)) * largest
     overlap = sparse.coo_array(pokes.T @ pokes)
@@ -237,3 +254,36 @@ def against_neighbours(instrument: Instrument, real: Booleans) -> Floats:
     judged = np.isfinite(sizes[:, 1])
     ratio[judged] = size[judged] / np.nanmedian(sizes[judged], axis=1)
     return ratio
+
+
+@dataclass(frozen=True)
+class Drift:
+    """One value a mode. A mode with no healthy response has nothing to drift from, and is NaN.
+
+    Attributes:
+        score: |1 − gain|: 0 for a healthy mode and 1 for a dead one.
+        gain: The live response along the healthy one, as a fraction of it.
+        error: One standard error of both, from the scatter of the live column about the fit.
+    """
+
+    score: Floats
+    gain: Floats
+    error: Floats
+
+
+def measure_drift(instrument: InstrumentModel, live: Matrix) -> Drift:
+    """Fit each live column, weighting sensors by the calibration noise or else by the noise."""
+    noise = instrument.noise if instrument.calibration is None else instrument.calibration[0]
+    weight = noise.min() / noise
+    healthy_power, live_power, overlap, entries = np.zeros((4, instrument.step.size))
+    for part, healthy in instrument.slabs(weight, instrument.step):
+        estimate = scaled(live[part], weight[part], instrument.step)
+        healthy_power += (healthy * healthy).sum(axis=0)
+        live_power += (estimate * estimate).sum(axis=0)
+        overlap += (healthy * estimate).sum(axis=0)
+        entries += (estimate != 0).sum(axis=0)
+    healthy_power[healthy_power == 0] = np.nan
+    gain = overlap / healthy_power
+    scatter = np.maximum(live_power - gain * overlap, 0) / np.where(entries == 1, np.nan, 1)
+    error = np.sqrt(scatter / np.maximum(entries - 1, 1) / healthy_power)
+    return Drift(score=abs(1 - gain), gain=gain, error=error)

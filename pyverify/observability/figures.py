@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from pyverify.core.plots import new_figure
 from pyverify.observability.observation import Observation
+from pyverify.observability.observer import Observer
 
 _STYLES = {
     "measured": ("#2a7ab0", "o"),
@@ -20,25 +21,79 @@ _STYLES = {
     "masked": ("#b9bfc7", "x"),
 }
 _MOST_COMBINATIONS = 6
+_MOST_SINGULAR_VALUES = 6000
 
 
-def draw(result: Observation, grid: tuple[int, ...] | None) -> dict[str, Figure]:
-    """The figures by caption. With no `grid`, a square number of coefficients is drawn square."""
-    side = math.isqrt(len(result.coefficients))
-    layout = "row by row"
-    if grid is None and side > 3 and side**2 == len(result.coefficients):
-        grid, layout = (side, side), "row by row on a square that their number suggests"
+def draw_observation(
+    result: Observation, observer: Observer, grid: tuple[int, ...] | None, image: tuple[int, ...]
+) -> dict[str, Figure]:
+    """The figures by caption, for coefficients on a `grid` and frames of shape `image`."""
+    grid, layout = _grid_for(len(result.coefficients), grid)
     figures = {
         "The smallest step that each coefficient can show, moving alone. A coefficient above the "
         "dashed line is no-signal. No step shows for those marked along the top.": _steps(result)
     }
     if grid is not None:
         figures[f"The type of each coefficient, {layout}."] = _types(result, grid)
+    maps = {"response / noise": [c.response for c in result.coefficients]}
+    if any(c.error for c in result.coefficients):
+        maps["error in one frame"] = [c.error or np.nan for c in result.coefficients]
+    figures[f"The {' and the '.join(maps)} of each coefficient."] = _maps(maps, grid)
+    caption = "How far a step on every coefficient moves each sensor. Unused sensors are blank."
+    figures[caption] = _sensors(observer, image)
+    if np.count_nonzero(observer.types) > 0 and observer.shape[1] <= _MOST_SINGULAR_VALUES:
+        caption = "The singular values: the response of each principal combination of unit length."
+        figures[caption] = _singular_values(observer)
     if result.unseen_vectors:
         shown = min(len(result.unseen_vectors), _MOST_COMBINATIONS)
         caption = f"{shown} of {result.unseen_combinations} unseen combinations, as unit vectors."
         figures[caption] = _combinations(result.unseen_vectors[:shown], grid)
     return figures
+
+
+def _grid_for(count: int, grid: tuple[int, ...] | None) -> tuple[tuple[int, ...] | None, str]:
+    """With no grid, a square number of coefficients is drawn square. The words say which it is."""
+    side = math.isqrt(count)
+    if grid is None and side > 3 and side**2 == count:
+        return (side, side), "row by row on a square that their number suggests"
+    return grid, "row by row"
+
+
+def _maps(
+    quantities: dict[str, Any], shape: tuple[int, ...] | None, item: str = "coefficient"
+) -> Figure:
+    """Each quantity as an image of that shape or, without one, against the index."""
+    figure = new_figure()
+    for k, (name, values) in enumerate(quantities.items(), 1):
+        axes = figure.add_subplot(1, len(quantities), k)
+        if shape is None or len(shape) != 2:
+            axes.plot(values, ".", color=_STYLES["measured"][0], markersize=3)
+            axes.set(xlabel=item, ylabel=name)
+        else:
+            image = axes.imshow(np.reshape(values, shape), interpolation="nearest")
+            axes.set(xlabel="column", ylabel="row")
+            figure.colorbar(image, label=name, shrink=0.8)
+    return figure
+
+
+def _sensors(observer: Observer, image: tuple[int, ...]) -> Figure:
+    instrument = observer.instrument
+    typical = instrument.typical_frame()
+    signal = (typical if instrument.intensity else np.sqrt(typical)) / instrument.noise
+    shown = np.where(observer.sensors_in_use, signal, np.nan)
+    return _maps({"response / noise": shown}, image, "sensor")
+
+
+def _singular_values(observer: Observer) -> Figure:
+    figure = new_figure()
+    axes = figure.subplots()
+    values, threshold = observer.singular_values(), observer.instrument.threshold
+    shown = np.maximum(values, 1e-7 * values[0])
+    axes.plot(np.arange(1, values.size + 1), shown, ".", color=_STYLES["measured"][0])
+    axes.axhline(threshold, color="#4a5566", ls="--", lw=1, label="threshold")
+    axes.set(yscale="log", xlabel="combination", ylabel="response / noise")
+    axes.legend(frameon=False)
+    return figure
 
 
 def _steps(result: Observation) -> Figure:

@@ -1,4 +1,4 @@
-"""An instrument in units of its noise, its steps and its threshold.
+"""An instrument and its frames, in units of its noise, its steps and its threshold.
 
 With noise σ_i, step δ_j and threshold τ, define the weights
 
@@ -8,23 +8,122 @@ With noise σ_i, step δ_j and threshold τ, define the weights
 Then for both kinds (r_j/τ)² = Σ w_ij (light_i + w_ij) over the sensors that reported. This is the
 *power* of a coefficient, which responds when its power reaches 1. No unit of the user's survives
 in it, so single precision is safe at any scale.
+
+The light of sensor i is 4·max(y_i/σ_i − 3, 0)/τ for threshold τ. It is 0 for a linear instrument,
+and `LOST` where the sensor gave no finite value. Among thousands of dark sensors a few pass 3σ by
+chance, so a frame whose total light could be noise counts as wholly dark.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.special import log_ndtr
 
+from pyverify.core.jit import kernel
 from pyverify.core.types import Booleans, Floats
 from pyverify.observability.inputs import Matrix, is_sparse
-from pyverify.observability.light import dark_limit, read_light
 
+Types = NDArray[np.uint8]
+LightSums = tuple[int, float, float]
+"""The number of lost sensors, and the mean and the norm of the light of the others."""
+
+LOST = -1e30
+NOISE_FLOOR = 3.0
+FALSE_ALARM = 1e-9
+# Keeps the sum of squares inside float32. Clipping can only lower a response.
+_BRIGHTEST = 1e15
 _SLAB_ENTRIES = 4_000_000
 _SMALL_ENTRIES = 20_000
+
+
+class Provenance(IntEnum):
+    """The code of each type. Zero is `NO_SIGNAL`, so a cleared buffer claims nothing."""
+
+    NO_SIGNAL = 0
+    MEASURED = 1
+    CONFOUNDED = 2
+    UNVERIFIED = 3
+
+    @property
+    def label(self) -> str:
+        """The name that the command prints, such as `no-signal`."""
+        return self.name.lower().replace("_", "-")
+
+
+@dataclass(frozen=True)
+class TypedEstimate:
+    """An estimator's output for one frame.
+
+    Attributes:
+        values: The estimates, masked wherever they are not `measured` or not finite.
+        types: The `Provenance` code of each coefficient.
+    """
+
+    values: np.ma.MaskedArray[Any, Any]
+    types: Types
+
+
+def dark_limit(sensors: int) -> float:
+    """What Σ max(y/σ − 3, 0) stays under on Gaussian noise, but for one frame in 10⁹.
+
+    This is Chernoff's bound, at the best of a grid of exponents.
+    """
+    exponent = np.geomspace(0.01, 10, 60)
+    above = exponent**2 / 2 - NOISE_FLOOR * exponent + log_ndtr(exponent - NOISE_FLOOR)
+    log_moment = np.logaddexp(log_ndtr(NOISE_FLOOR), above)
+    return float(np.min((sensors * log_moment - np.log(FALSE_ALARM)) / exponent))
+
+
+@kernel
+def read_light(
+    frame: NDArray[Any], gain: Floats, scale: float, dark: float, light: Floats
+) -> LightSums:
+    """Fill `light`, given `gain` = 1/σ, `scale` = 4/τ and the `dark_limit`."""
+    # Only the subtraction needs double precision. Apart from it, the rest has twice the lanes.
+    for i in range(light.size):
+        light[i] = (frame[i] * gain[i] - NOISE_FLOOR) * scale
+    real = light.dtype.type
+    lost = np.int32(0)
+    total = squares = np.float32(0)
+    for i in range(light.size):
+        reported = abs(frame[i]) < np.float32(np.inf)
+        excess = light[i] if reported & (light[i] > 0) else real(0)
+        excess = excess if excess < real(_BRIGHTEST) else real(_BRIGHTEST)
+        light[i] = excess if reported else real(LOST)
+        lost = np.int32(lost + (not reported))
+        rounded = np.float32(excess)
+        total += rounded
+        squares += rounded * rounded
+    if 0 < total <= dark * scale:
+        for i in range(light.size):
+            light[i] = min(light[i], 0)
+        return int(lost), 0.0, 0.0
+    return int(lost), float(total) / light.size, float(np.sqrt(squares))
+
+
+@dataclass(frozen=True)
+class FluxLaw:
+    """How the noise of a slope follows the flux f behind it: σ² is proportional to (f + ρ)/f².
+
+    Attributes:
+        read_variance: ρ, the variance of the flux in the dark, in photoelectrons.
+        scale: σ²f²/(f + ρ) for each sensor.
+    """
+
+    read_variance: float
+    scale: Floats
+
+    def noise(self, flux: NDArray[Any]) -> Floats:
+        """σ for each sensor. It is infinite without light."""
+        lit = np.isfinite(flux) & (flux > 0)
+        flux = np.where(lit, flux, 1.0)
+        return np.where(lit, np.sqrt(self.scale * (flux + self.read_variance)) / flux, np.inf)
 
 
 def best_storage(matrix: Matrix) -> Matrix:
@@ -60,7 +159,7 @@ def scaled(matrix: Matrix, rows: Floats | Booleans, columns: Floats | None = Non
 
 
 @dataclass(frozen=True, eq=False)
-class Instrument:
+class InstrumentModel:
     """A checked operator with its noise. It never changes, so threads can share it.
 
     Attributes:

@@ -3,9 +3,13 @@
 A few lost sensors L are taken out exactly. With G = JC and H = J_L C J_Lᵀ, the covariance becomes
 C + G_Lᵀ(1 − H)⁻¹G_L. For more, two bounds remain. Sensors of total leverage h = tr H raise no
 variance by more than 1/(1 − h), and the same holds within the patch around each coefficient.
+
+A patch is a small piece of a sparse instrument. Leaving out sensors only loses information, so a
+coefficient that its patch measures stays measured whatever happens to the other sensors.
 """
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +19,9 @@ from pyverify.core.jit import kernel
 from pyverify.core.types import Floats, Integers
 from pyverify.observability.analysis import Analysis
 from pyverify.observability.calibration import witnesses
-from pyverify.observability.information import Information
+from pyverify.observability.information import Information, TooCoupledError, Windows, sparse_windows
 from pyverify.observability.inputs import Matrix, is_sparse
-from pyverify.observability.instrument import densified
-from pyverify.observability.patches import cut_patches
-from pyverify.observability.provenance import Provenance, Types
+from pyverify.observability.instrument import Provenance, Types, densified
 
 MOST_EXACT = 64
 _MEASURED = np.uint8(Provenance.MEASURED)
@@ -32,6 +34,10 @@ _LARGEST_TABLE = 2**27
 _LARGEST_DOUBLE_TABLE = 2**22
 _LARGEST_SPARSE_TABLE = 2**20
 _SINGLE_SLACK = 0.01
+_LARGEST_CORE = 32
+# An operator whose patches overlap more than this is not local, and gains nothing from them.
+_MOST_OVERLAP = 12
+_ALWAYS_AFFORDABLE = 300_000
 
 
 class _Margins(NamedTuple):
@@ -279,3 +285,79 @@ def _doubt_faint(
                 left += excess[j, k] * (light[sensors[j, k]] >= 0)
             if left <= limit[j]:
                 types[j] = _UNVERIFIED
+
+
+@dataclass(frozen=True)
+class Patches:
+    """All patches side by side, as one block-diagonal instrument.
+
+    Attributes:
+        home: The patch that vouches for each coefficient.
+        members: A (patch, sensor) CSR array. `windows` has a row for each of its entries.
+        source: The coefficient behind each column of `windows`.
+        place: The column of `windows` that stands for each coefficient in its home.
+        windows: The rows of all patches.
+    """
+
+    home: Integers
+    members: Matrix
+    source: Integers
+    place: Integers
+    windows: Windows
+
+
+def cut_patches(rows: Matrix) -> Patches | None:
+    """Cut up J, a CSR array with a row for each sensor. None if it is not local.
+
+    A patch has a core of neighbouring coefficients, the sensors that see the core and, unless
+    patches would then overlap too much, the sensors that see any coefficient which those see.
+    """
+    count = rows.shape[1]
+    sees = rows != 0
+    budget = max(_MOST_OVERLAP * sees.nnz, _ALWAYS_AFFORDABLE)
+    reach = np.diff(sees.indptr).astype(np.int64)
+    if reach @ reach > _LARGEST_CORE * budget:
+        return None
+    neighbours = (sees.T @ sees).tocsr()
+    home = _cores(neighbours, min(math.isqrt(count) // 2 + 1, _LARGEST_CORE))
+    cores = sparse.csr_array((np.ones(count, dtype=bool), (home, np.arange(count))))
+    for watched in (cores @ neighbours, cores):
+        if (watched @ sees.sum(axis=0)).sum() <= budget:
+            members = (watched @ sees.T).tocsr()
+            if reach[members.indices].sum() <= budget:
+                break
+    else:
+        return None
+
+    copies = rows[members.indices]
+    patch = members.tocoo().row.astype(np.int64)
+    keys = np.repeat(patch, np.diff(copies.indptr)) * count + copies.indices
+    own_keys = home * count + np.arange(count)
+    distinct, column = np.unique(np.concatenate([own_keys, keys]), return_inverse=True)
+    shape = (members.nnz, distinct.size)
+    side_by_side = sparse.csr_array((copies.data, column[count:], copies.indptr), shape)
+    try:
+        windows = sparse_windows(side_by_side)
+    except TooCoupledError:
+        return None
+    return Patches(home, members, distinct % count, column[:count], windows)
+
+
+def _cores(neighbours: Matrix, size: int) -> Integers:
+    """Label the coefficients in connected groups of up to `size`, grown breadth first."""
+    home = np.full(neighbours.shape[0], -1)
+    label = 0
+    for seed in range(home.size):
+        if home[seed] >= 0:
+            continue
+        home[seed] = label
+        core = [seed]
+        for member in core:
+            near = neighbours.indices[neighbours.indptr[member] : neighbours.indptr[member + 1]]
+            free = near[home[near] < 0][: size - len(core)]
+            home[free] = label
+            core.extend(free)
+            if len(core) == size:
+                break
+        label += 1
+    return home

@@ -12,13 +12,27 @@ from pyverify.core.errors import InputError, unknown_name
 from pyverify.core.types import Booleans, Floats, Integers
 from pyverify.observability import inputs
 from pyverify.observability.analysis import Analysis
-from pyverify.observability.calibration import Calibration, against_neighbours, calibration_of
-from pyverify.observability.drift import Drift, measure_drift
-from pyverify.observability.instrument import Instrument, best_storage, densified
-from pyverify.observability.kernels.terms import aligned_zeros
-from pyverify.observability.light import LOST, FluxLaw, read_light
+from pyverify.observability.calibration import (
+    Calibration,
+    Drift,
+    against_neighbours,
+    calibration_of,
+    measure_drift,
+)
+from pyverify.observability.information import MAX_COUPLED
+from pyverify.observability.instrument import (
+    LOST,
+    FluxLaw,
+    InstrumentModel,
+    Provenance,
+    TypedEstimate,
+    Types,
+    best_storage,
+    densified,
+    read_light,
+)
+from pyverify.observability.kernels import aligned_zeros
 from pyverify.observability.losses import Doubts
-from pyverify.observability.provenance import Provenance, TypedEstimate, Types
 from pyverify.observability.reconstruction import (
     Reconstructor,
     noise_errors,
@@ -93,7 +107,7 @@ class Observer:
         self._coefficients = used = inputs.in_use(mask, self.shape[1], "coefficient")
         matrix = best_storage(inputs.finite_copy(matrix, sensors, used, "the operator"))
         self.calibration = calibration_of(calibration_noise, matrix, sensors, used)
-        instrument = Instrument(
+        instrument = InstrumentModel(
             noise=inputs.positive_each(noise, sensors, "the noise", "sensor"),
             step=inputs.positive_each(step, used, "the step", "coefficient"),
             threshold=inputs.positive(threshold, "the threshold"),
@@ -118,7 +132,7 @@ class Observer:
         return cls(jacobian(forward, state), **{"calibration_noise": 0} | options)
 
     @property
-    def instrument(self) -> Instrument:
+    def instrument(self) -> InstrumentModel:
         """The checked operator, noise, steps and threshold now in force. Do not write to them."""
         return self._state.instrument
 
@@ -126,6 +140,18 @@ class Observer:
     def kernel(self) -> str:
         """`banded`, `sparse` or `dense`: the kernel that the operator's structure selected."""
         return self._state.kernel.name
+
+    @property
+    def types(self) -> Types:
+        """The types at the reference frame, on the sensors of the last `refresh`."""
+        latest = self._state.latest
+        return latest.types * latest.responds
+
+    @property
+    def sensors_in_use(self) -> Booleans:
+        """The sensors that see some coefficient, and were not lost at the last `refresh`."""
+        latest = self._state.latest
+        return latest.instrument.lit & (latest.light >= 0)
 
     @property
     def unseen(self) -> Unseen:
@@ -191,7 +217,7 @@ class Observer:
         return self._flux_law.noise(inputs.flux_each(flux, self.shape[0]))
 
     def errors(self) -> Floats:
-        """The scatter that noise gives each coefficient of `reconstructor()`: NaN unless measured."""
+        """The scatter from noise in each coefficient of `reconstructor()`: NaN unless measured."""
         state = self._state
         return noise_errors(_linear(state), state.unseen)
 
@@ -216,6 +242,8 @@ class Observer:
         """The response of each principal combination of unit norm in steps, largest first."""
         analysis = self._state.latest
         kept = np.flatnonzero(analysis.ridges.power)
+        if kept.size > MAX_COUPLED:
+            raise InputError(f"singular values are found for up to {MAX_COUPLED:,} coefficients")
         values = np.linalg.eigvalsh(densified(analysis.gram()[np.ix_(kept, kept)]))
         return np.sqrt(np.maximum(values[::-1], 0)) * analysis.instrument.threshold
 
@@ -226,7 +254,7 @@ class Observer:
         frame, on the sensors of the last `refresh`. This is exact, and is not for the loop.
         """
         state = self._state
-        lit, dark = state.instrument.powers(self._light(state, frames))
+        lit, dark = self._powers(state, frames)
         return np.sqrt(lit + dark) * state.instrument.threshold
 
     def smallest_steps(self, frames: ArrayLike | None = None) -> Floats:
@@ -236,7 +264,7 @@ class Observer:
         """
         state = self._state
         instrument = state.instrument
-        lit, dark = instrument.powers(self._light(state, frames))
+        lit, dark = self._powers(state, frames)
         # Scaling the step by t gives the power dark·t² if linear, and lit·t² + dark·t⁴ if not.
         slope = (lit + np.hypot(lit, 2 * np.sqrt(dark))) / 2 if instrument.intensity else dark
         with np.errstate(divide="ignore"):
@@ -334,7 +362,7 @@ class Observer:
     def _frame(self, frame: ArrayLike, name: str = "the frame") -> NDArray[Any]:
         return inputs.one_each(frame, self.shape[0], name, "sensor")
 
-    def _reference(self, reference: ArrayLike | None, instrument: Instrument) -> Floats | None:
+    def _reference(self, reference: ArrayLike | None, instrument: InstrumentModel) -> Floats | None:
         if reference is None:
             return None
         frame = np.where(self._sensors, self._frame(reference, "the reference frame"), 0.0)
@@ -344,13 +372,13 @@ class Observer:
             inputs.check_intensities(frame, instrument.noise)
         return frame
 
-    def _light(self, state: State, frames: ArrayLike | None) -> Floats:
+    def _powers(self, state: State, frames: ArrayLike | None) -> tuple[Floats, Floats]:
         if frames is None:
-            return state.latest.light
-        array = inputs.real_array(frames, "the frame")
+            return state.latest.powers
+        array, instrument = inputs.real_array(frames, "the frame"), state.instrument
         if array.ndim == 2 and array.shape[1] == self.shape[0]:
-            return np.array([state.instrument.light(frame) for frame in array])
-        return state.instrument.light(self._frame(array))
+            return instrument.powers(np.array([instrument.light(frame) for frame in array]))
+        return instrument.powers(instrument.light(self._frame(array)))
 
 
 def _vouched(state: State, light: Floats, doubts: Doubts, dimming: float = 1.0) -> Types:
@@ -365,7 +393,7 @@ def _linear(state: State) -> Analysis:
     return state.latest
 
 
-def _flux_law(instrument: Instrument, flux: ArrayLike, read_variance: float) -> FluxLaw:
+def _flux_law(instrument: InstrumentModel, flux: ArrayLike, read_variance: float) -> FluxLaw:
     if instrument.intensity:
         raise InputError("only the noise of a linear instrument can follow a flux")
     if not 0 <= read_variance < np.inf:

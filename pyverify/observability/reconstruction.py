@@ -14,12 +14,13 @@ from pyverify.core.errors import InputError
 from pyverify.core.types import Booleans, Floats
 from pyverify.observability import inputs
 from pyverify.observability.analysis import Analysis
-from pyverify.observability.instrument import densified
-from pyverify.observability.provenance import Provenance, Types
+from pyverify.observability.instrument import Provenance, Types, densified
 from pyverify.observability.unseen import Unseen
 
 # A ridge this far above a coefficient's own information holds it at zero.
 _HELD = 1e20
+# A window of a banded F is singular until the next one is added. This ridge lets it be factored.
+_ROUNDING = 1e-13
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,8 @@ class _Covariance:
         constraints = np.linalg.qr((unseen.vectors * analysis.instrument.step).T).Q
         directions = np.linalg.qr((unseen.vectors / analysis.instrument.step).T).Q
         anchors = linalg.qr(directions.T, mode="r", pivoting=True)[1][:count] if count else []
-        ridge = np.where(analysis.responds, 0, _HELD * (1 + power))
+        least = 0 if analysis.information.precise else _ROUNDING
+        ridge = np.where(analysis.responds, least * power, _HELD * (1 + power))
         ridge[anchors] = power[anchors]
         self._factor = analysis.information.factor(ridge)
         units = np.zeros((power.size, count))

@@ -14,9 +14,8 @@ from scipy import sparse
 from pyverify.core.types import Floats, Integers
 from pyverify.observability.analysis import Analysis, analyse
 from pyverify.observability.inputs import Matrix, is_sparse
-from pyverify.observability.instrument import Instrument, densified
+from pyverify.observability.instrument import LOST, InstrumentModel, densified
 from pyverify.observability.kernels import Kernel, build_kernel
-from pyverify.observability.light import LOST
 from pyverify.observability.losses import Losses
 from pyverify.observability.unseen import Unseen
 
@@ -32,13 +31,13 @@ class State:
         latest: The analysis without the sensors that were lost at the last refresh.
     """
 
-    instrument: Instrument
+    instrument: InstrumentModel
     reference: Floats | None
     complete: Analysis
     latest: Analysis
 
     @classmethod
-    def build(cls, instrument: Instrument, reference: Floats | None) -> Self:
+    def build(cls, instrument: InstrumentModel, reference: Floats | None) -> Self:
         """Analyse an instrument with all its sensors."""
         complete = analyse(instrument, _light(instrument, reference))
         return cls(instrument, reference, complete, complete)
@@ -97,7 +96,7 @@ class State:
         return self
 
 
-def _light(instrument: Instrument, reference: Floats | None) -> Floats:
+def _light(instrument: InstrumentModel, reference: Floats | None) -> Floats:
     if not instrument.intensity:
         return np.zeros(instrument.noise.size)
     if reference is None:

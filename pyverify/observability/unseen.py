@@ -9,9 +9,9 @@ from scipy.sparse.linalg import SuperLU, splu
 
 from pyverify.core.seeds import stream
 from pyverify.core.types import Booleans, Floats, Integers
+from pyverify.observability.information import bipartite
 from pyverify.observability.inputs import Matrix
 from pyverify.observability.instrument import densified, scaled
-from pyverify.observability.windows import bipartite
 
 MOST_LISTED = 64
 _LARGEST_DENSE = 1500

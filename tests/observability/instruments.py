@@ -15,6 +15,14 @@ def fried(side):
     return sparse.vstack([sparse.kron(mean, difference), sparse.kron(difference, mean)]).tocsr()
 
 
+def pokes(side, width=0.7):
+    """The slopes of Gaussian pokes, at the centre of each cell of a square of actuators."""
+    offset = np.arange(side - 1)[:, None] + 0.5 - np.arange(side)
+    bump = np.exp(-(offset**2) / (2 * width**2))
+    slope = -offset / width**2 * bump
+    return np.vstack([np.kron(bump, slope), np.kron(slope, bump)])
+
+
 def waffle(side):
     return (-1.0) ** np.add.outer(np.arange(side), np.arange(side)).ravel()
 

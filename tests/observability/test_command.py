@@ -67,7 +67,8 @@ def test_the_table_says_what_was_understood_and_what_is_not_measured(command, op
     assert "12 measurements (12 in use) × 5 coefficients" in out
     assert "step 2," in out
     assert [line.split()[-2:] for line in out.splitlines() if "mimicked" in line] == [["2,", "4"]]
-    assert f"{0.1 / np.linalg.norm(operator[:, 0]):.2g}" in out
+    assert f"{0.1 / np.linalg.norm(operator, axis=0).max():.3g}" in out
+    assert out.splitlines()[1].startswith("2 of the 5 coefficients in use are measured.")
     assert "+0.71 x[2] -0.71 x[4]" in out
 
 
@@ -124,7 +125,7 @@ def test_the_report_has_pictures_and_keeps_a_name_as_text(command, tmp_path):
     np.save("<b>.npy", fried(6).toarray())
     assert command("observe", "<b>.npy", "--noise", 0.01, "--report", "r.html").status == 0
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
-    assert page.count("<img") == 3
+    assert page.count("<img") == 6
     assert "&lt;b&gt;.npy" in page
     assert "piston" in page
 
@@ -148,7 +149,14 @@ def test_the_certificate_is_accepted(command, operator, options):
         (0, "a.npy --noise 0", "noise must be positive"),
         (0, "a.npy --noise 5nm", "neither a plain number nor a file"),
         (np.ones((6, 12)), "a.npy --noise bad.npy", "stack of 6"),
-        (np.ones((2, 5, 3, 4)), "bad.npy --noise 1", "stack of cubes"),
+        (np.ones((2, 2, 5, 3, 4)), "bad.npy --noise 1", "a stack of such cubes"),
+        (np.ones((12, 4)), "a.npy bad.npy --noise 1", "must have one shape"),
+        (np.arange(12) - 6, "a.npy --noise 0.1 --intensity bad.npy", "Signed values"),
+        (np.ones(12), "a.npy --noise 1 --intensity bad.npy -o r.fits", "only a linear"),
+        (-np.eye(5), "a.npy --noise 1 --prior bad.npy -o r.fits", "must be a covariance"),
+        (0, "a.npy --noise 1 --prior 1", "give -o"),
+        (0, "a.npy --noise 1 -o r.npy", "must end in .fits"),
+        (0, "b.fits --noise 1 -o ./b.fits", "is an input"),
         (np.ones(7), "bad.npy --noise 1", "must be a matrix"),
         ([[1, np.nan]], "bad.npy --noise 1", "NaN"),
         (np.ones(11), "a.npy --noise 1 --intensity bad.npy", "a frame has 12 values"),
