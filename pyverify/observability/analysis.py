@@ -41,7 +41,7 @@ class NoiseFloor:
 
     Attributes:
         distinct: The power that a column needs apart from the others. Two equal columns differ by
-            their noise, so it lies between what a column keeps beside its twin and what it has.
+            their noise, so it is somewhat more than what a column keeps beside its twin.
         ridge: The power that a combination needs to stand clear of the noise: 4 times the noise's.
             It stays under a quarter of the column's own power, as that column was shown to be real.
     """
@@ -53,8 +53,8 @@ class NoiseFloor:
     def of(cls, power: Floats, noise_share: Floats) -> Self:
         """For columns of this power, of which the noise supplies this share."""
         ridge = np.minimum(4 * noise_share, 0.25)
-        signal = 1 - noise_share
-        return cls(power * (1 - signal**3 / (1 + ridge) ** 2), power * ridge)
+        mimicked = (1 - noise_share) ** 2 / (1 + ridge)
+        return cls(power * (1 - mimicked / np.sqrt(1 + ridge)), power * ridge)
 
 
 @dataclass(frozen=True)

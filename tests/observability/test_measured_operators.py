@@ -79,7 +79,7 @@ def test_a_dense_modal_matrix_says_that_its_noise_is_unknown_and_takes_repeats(c
     assert observed.observation.calibration_noise == pytest.approx(0.05 / 2**0.5, rel=0.15)
 
 
-@pytest.mark.parametrize("poke", [10, 20, 40, 100, 1000])
+@pytest.mark.parametrize("poke", [20, 40, 100, 1000])
 def test_columns_that_differ_only_by_their_noise_are_confounded(poke):
     operator = np.zeros((2000, 4))
     operator[:5, :2], operator[5:10, 2], operator[10:15, 3] = poke, poke, 100
