@@ -43,28 +43,72 @@ def _flag(
 ) -> inspect.Parameter:
     option = typer.Option(f"--{name}", metavar=metavar, help=meaning)
     return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option]
+        name.replace("-", "_"), inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option]
     )
 
 
+_EACH = list[str] | None
 _NOISE_OPTIONS = (
     _flag(
         "beam",
-        str | None,
+        _EACH,
         None,
-        "The beam's FWHM, an image of it, a table of its profile or of b_ell, or none.",
+        "The beam's FWHM, an image of it, a table of its profile or of b_ell, or none. "
+        "Once for each band. [default: the header's]",
         "18arcsec|5px|FILE",
     ),
-    _flag("pixel", str | None, None, "The pixel size, where no header gives it.", "6arcsec"),
+    _flag("pixel", str | None, None, "The pixel size. [default: the header's]", "6arcsec"),
+    _flag("unit", _EACH, None, "The maps' unit. [default: the header's]", "Jy/beam"),
+    _flag("plane", _EACH, None, "The plane of a cube: a Stokes letter, or a number from 0.", "Q|7"),
     _flag("periodic", bool, False, "The maps wrap around at their edges."),
+    _flag("mask", _EACH, None, "Which pixels to use. [default: the file's own]", "FILE|none"),
+    _flag(
+        "mask-marks",
+        str | None,
+        None,
+        "Whether the mask is nonzero on good or on bad pixels. [default: good]",
+        "good|bad",
+    ),
+    _flag("depth", _EACH, None, "How noisy each pixel is. [default: the file's own]", "FILE|none"),
+    _flag(
+        "depth-kind",
+        str | None,
+        None,
+        "What the depth map holds. [default: by its name or unit]",
+        "rms|variance|weight",
+    ),
+    _flag(
+        "instrument-noise",
+        _EACH,
+        None,
+        "The part of the noise that is Gaussian and independent of the rest: its rms in a pixel, "
+        "an error map or a half-difference map. [default: the file's own error plane]",
+        "RMS|FILE|none",
+    ),
+    _flag(
+        "sed",
+        str | None,
+        None,
+        "The files or planes are bands of one sky, and this is the source's peak in each. "
+        "Or sz, cmb or dust:TEMPERATURE,BETA,REDSHIFT.",
+        "1,0.6,0.3",
+    ),
+    _flag("null", str | None, None, "A spectrum that must not leak into the result.", "1,1,1"),
+    _flag("frequency", _EACH, None, "Of each band. [default: the header's]", "150GHz|250um"),
     _flag("unfiltered", bool, False, "The beam and template are the source as the maps show it."),
-    _flag("mask", str | None, None, "Nonzero where a pixel is valid.", "FILE"),
-    _flag("depth", str | None, None, "An rms or inverse-variance map.", "FILE"),
+    _flag(
+        "transfer",
+        str | None,
+        None,
+        "The filter that the maps went through: a table of its amplitude against ell, an image of "
+        "its response to one pixel, or the background that was subtracted.",
+        "FILE|median:15px|gaussian:1arcmin",
+    ),
 )
 
 
 def with_noise_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the options that go with every NOISE, in place of a last `**noise_options`."""
+    """Show typer the options of `MapOptions`, in place of a last `**noise_options`."""
     signature = inspect.signature(command)
     *own, _ = signature.parameters.values()
     vars(command)["__signature__"] = signature.replace(parameters=[*own, *_NOISE_OPTIONS])

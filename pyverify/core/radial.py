@@ -1,14 +1,14 @@
 """A round beam or source from a table: its profile against radius, or its b_ℓ."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pyverify.core.errors import InputError, unknown_name
 from pyverify.core.grid import Grid
-from pyverify.core.lengths import to_pixels
+from pyverify.core.lengths import UNCHANGED, Stretch, to_pixels
 from pyverify.core.types import Complexes, Floats
 
 AXES = ("ell", "px", "arcsec", "arcmin", "deg", "rad")
@@ -26,12 +26,14 @@ class Radial:
     """A round function on a map's pixels.
 
     Attributes:
-        values: Its transform ∫ f(r) J₀(2πkr) 2πr dr at `_FREQUENCIES`.
-        fwhm: In pixels.
+        values: Its transform ∫ f(r) J₀(2πkr) 2πr dr at `_FREQUENCIES`, on square pixels.
+        fwhm: In the map's pixels.
+        stretch: From those square pixels to the map's.
     """
 
     values: Floats
     fwhm: float
+    stretch: Stretch = UNCHANGED
 
     @property
     def extent(self) -> tuple[float, float]:
@@ -40,7 +42,13 @@ class Radial:
 
     def transform(self, grid: Grid) -> Complexes:
         """At the grid's frequencies."""
-        return np.interp(grid.k, _FREQUENCIES, self.values).astype(complex)
+        k = self.stretch.frequency(grid.ky, grid.kx)
+        faded = np.interp(k, _FREQUENCIES * (1 + 1e-12), self.values, right=0)
+        return grid.hermitian(faded * self.stretch.scale**2)
+
+    def through(self, stretch: Stretch) -> "Radial":
+        """The same function on other pixels."""
+        return replace(self, fwhm=self.fwhm * stretch.scale, stretch=self.stretch.then(stretch))
 
 
 class Profile:

@@ -2,14 +2,16 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from pyverify.core.beams import FWHM_PER_SIGMA, Beam, Image
 from pyverify.core.errors import InputError
 from pyverify.core.grid import Grid, power
+from pyverify.core.lengths import UNCHANGED, Stretch
 from pyverify.core.radial import Radial
 from pyverify.core.types import Complexes, Floats
 
@@ -56,6 +58,10 @@ class Template(ABC):
         """The height and width that a map needs to hold it."""
         return self.width(beam), self.width(beam)
 
+    def through(self, stretch: Stretch) -> Self:
+        """The same shape on other pixels. A point is a point on any."""
+        return self
+
     def check_fits(self, shape: tuple[int, int], beam: Beam) -> None:
         """Refuse a map that is too small for this source."""
         height, width = self.extent(beam)
@@ -86,9 +92,19 @@ class PointTemplate(Template):
 
 @dataclass(frozen=True)
 class RadialTemplate(Template):
-    """A round profile with a peak of 1, through the beam."""
+    """A round profile with a peak of 1, through the beam.
+
+    Attributes:
+        fwhm: In square pixels.
+        stretch: From those to the map's pixels.
+    """
 
     fwhm: float
+    stretch: Stretch = UNCHANGED
+
+    def through(self, stretch: Stretch) -> Self:
+        """The same profile on other pixels."""
+        return replace(self, stretch=self.stretch.then(stretch))
 
     @abstractmethod
     def profile(self, radius: Floats) -> Floats:
@@ -96,12 +112,12 @@ class RadialTemplate(Template):
 
     def transform(self, grid: Grid, beam: Beam) -> Complexes:
         """The sampled profile's transform, times B."""
-        image = self.profile(np.hypot(*grid.offsets) / (self.fwhm / 2))
+        image = self.profile(self.stretch.radius(*grid.offsets) / (self.fwhm / 2))
         return np.asarray(np.fft.rfft2(image) * beam.transfer(grid))
 
     def width(self, beam: Beam) -> float:
         """The profile's and the beam's, in quadrature."""
-        return math.hypot(self.fwhm, beam.fwhm)
+        return math.hypot(self.fwhm * self.stretch.scale, beam.fwhm)
 
 
 class BetaTemplate(RadialTemplate):
@@ -127,6 +143,10 @@ class ImageTemplate(Template):
     """A picture or a profile of the source as the map shows it. The beam is not applied again."""
 
     image: Image | Radial
+
+    def through(self, stretch: Stretch) -> Self:
+        """The same picture on other pixels."""
+        return replace(self, image=self.image.through(stretch))
 
     def transform(self, grid: Grid, beam: Beam) -> Complexes:
         """The picture's transform."""

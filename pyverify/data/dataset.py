@@ -1,22 +1,34 @@
 """A user's maps with all that is known about them. Readers make one, and nothing later sees a file."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, Self
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
 
 import numpy as np
+from pydantic import JsonValue
 
-from pyverify.core.beams import NO_BEAM, Beam
+from pyverify.core.beams import NO_BEAM, Beam, GaussianBeam
 from pyverify.core.errors import InputError
 from pyverify.core.grid import Grid
+from pyverify.core.lengths import Stretch
 from pyverify.core.record import Value
-from pyverify.core.templates import Template
+from pyverify.core.summary import Table
+from pyverify.core.templates import COMPACT, ImageTemplate, Template
 from pyverify.core.types import Complexes, Floats
+from pyverify.data.shapes import resolve_templates
+from pyverify.data.sky import Pixels
+
+if TYPE_CHECKING:
+    from astropy.wcs import WCS
 
 MIN_SIDE = 16
 MAX_MAP_PIXELS = 2**31
+MAX_BANDS = 32
 WHOLE = slice(None)
 
 DepthKind = Literal["rms", "variance", "weight"]
+Transfer = Callable[[Grid], Complexes]
+"""A filter's factor on the amplitude of each mode of a grid."""
 
 
 class Planes(Protocol):
@@ -32,25 +44,53 @@ class Planes(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class ArrayPlanes:
-    """One band, from anything that slices like an array (y, x) or (map, y, x).
+    """From anything that slices like an array (y, x) or (map, y, x), in one band.
 
     Axes of length 1 are ignored. A single map answers for every index, so that a stack can share it.
+    With `banded`, the array is (map, band, y, x).
     """
 
     data: Any
+    banded: bool = False
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
-        """(map, 1, y, x)."""
+        """(map, band, y, x)."""
+        if self.banded:
+            maps, bands, ny, nx = self.data.shape
+            return maps, bands, ny, nx
         *count, ny, nx = (n for n in self.data.shape if n != 1)
         return count[0] if count else 1, 1, ny, nx
 
     def read(self, index: int, rows: slice, columns: slice) -> Floats:
         """Part of one map."""
-        stored = squeezed_part(self.data, index, rows, columns)
-        values: Floats = np.array(np.ma.filled(stored.astype(float), np.nan))
-        values[np.isinf(values)] = np.nan
-        return values[None]
+        if self.banded:
+            return as_values(self.data[index if self.shape[0] > 1 else 0, :, rows, columns])
+        picks = [index, rows, columns]
+        key = [picks.pop() if n > 1 else 0 for n in self.data.shape[::-1]]
+        return as_values(self.data[tuple(key[::-1])])[None]
+
+
+def as_values(stored: Any) -> Floats:
+    """A new float64 array, with NaN for what is masked or infinite."""
+    values: Floats = np.asarray(np.ma.filled(stored.astype(float), np.nan))
+    values[np.isinf(values)] = np.nan
+    return values
+
+
+@dataclass(frozen=True)
+class Resampling:
+    """How a band was brought to the dataset's grid.
+
+    Attributes:
+        stretch: From the band's own pixels to the dataset's.
+        beam: The band's beam before that, in its own pixels.
+        kernel: The smoothing that went with it, in the dataset's pixels. Its sum is 1.
+    """
+
+    stretch: Stretch
+    beam: Beam
+    kernel: GaussianBeam
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,20 +98,127 @@ class Band:
     """One wavelength.
 
     Attributes:
-        beam: None where it is unknown.
+        beam: In the dataset's pixels, with any resampling in it. None where it is unknown.
         unit: Of the values.
         source: The factor on the template in this band, for an amplitude of 1.
         null: The same for a spectrum that must not leak into the amplitude, if there is one.
+        frequency: In GHz, where it is known.
+        pixel_flux: The Jy in one of the dataset's pixels whose value is 1, where the unit tells.
     """
 
     beam: Beam | None = None
     unit: str = ""
     source: float = 1.0
     null: float | None = None
+    name: str = ""
+    frequency: float | None = None
+    pixel_flux: float | None = None
+    resampling: Resampling | None = None
+
+    def modes(self, template: Template, grid: Grid) -> Complexes:
+        """The template through this band's beam, before any factor."""
+        modes = template.on(grid, self.beam or NO_BEAM).modes
+        if self.resampling and isinstance(template, ImageTemplate):
+            return modes * self.resampling.kernel.transfer(grid)
+        return modes
+
+    def area(self, template: Template) -> float:
+        """The source's sum over its peak, in the dataset's pixels, as the band's own file shows it."""
+        beam, scale = self.beam or NO_BEAM, 1.0
+        if self.resampling:
+            beam, scale = self.resampling.beam, self.resampling.stretch.scale
+            template = template.through(self.resampling.stretch.inverse)
+        source = template.on(_room_for(template, beam), beam)
+        return float(source.image.sum()) / source.peak * scale**2
+
+    def peak(self, template: Template, grid: Grid) -> float:
+        """The peak of `modes` as the band's own file would show it, before any resampling."""
+        if self.resampling is None:
+            return template.on(grid, self.beam or NO_BEAM).peak
+        room = _room_for(template, self.beam or NO_BEAM)
+        return float(room.inverse(self.modes(template, room)).sum()) / self.area(template)
+
+
+def _room_for(template: Template, beam: Beam) -> Grid:
+    """A grid that holds the source with its wings."""
+    side = max(32 * template.width(beam), *template.extent(beam), 64)
+    return Grid((2 * int(min(side, 2048) // 2),) * 2)
+
+
+@dataclass(frozen=True, eq=False)
+class InstrumentNoise:
+    """A part of the noise that is declared to be Gaussian, and independent of the rest.
+
+    Attributes:
+        planes: (map, band, y, x), in the maps' units.
+        kind: With `rms`, the planes give the scatter of noise that is independent from pixel to
+            pixel. In a band that was resampled, that noise then went through the resampling's
+            kernel. With `sample`, they are one draw of the noise, such as a half-difference map.
+        origin: Where it came from, in words that fit into a sentence.
+    """
+
+    planes: Planes
+    kind: Literal["rms", "sample"]
+    origin: str
+
+
+class Fact(Value):
+    """One thing that was understood.
+
+    Attributes:
+        value: For programs: a list with an entry a band where there are several, and None where
+            it is unknown or absent. Angles are in arcseconds.
+        text: The same for a person.
+        origin: The option, the keyword or the plane that it came from.
+    """
+
+    value: JsonValue = None
+    text: str = "none"
+    origin: str = ""
 
 
 class Reading(Value):
-    """What was understood from the files and the options, and where each fact came from."""
+    """What was understood from the files and the options, and where each fact came from.
+
+    Attributes:
+        notes: What had to be assumed. Commands send them to standard error.
+    """
+
+    array: Fact
+    shape: Fact
+    unit: Fact
+    pixel: Fact
+    beam: Fact
+    mask: Fact
+    depth: Fact
+    instrument_noise: Fact | None = None
+    sed: Fact | None = None
+    null: Fact | None = None
+    transfer: Fact | None = None
+    notes: tuple[str, ...] = ()
+
+    def table(self) -> Table:
+        """A row a fact, for the terminal and the page."""
+        rows = [
+            (name.replace("_", " "), fact.text, fact.origin)
+            for name, fact in self
+            if isinstance(fact, Fact)
+        ]
+        return Table(("what was read", "", "from"), rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """One map's place on the sky.
+
+    Attributes:
+        shape: Its own (ny, nx). It starts at pixel (0, 0) of the dataset's values.
+        wcs: From pixels (x, y), counted from 0, to the sky. It has those two axes only.
+    """
+
+    name: str
+    shape: tuple[int, int]
+    wcs: "WCS | None" = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,12 +228,18 @@ class Dataset:
     Attributes:
         name: For display only.
         values: The maps. A field that is smaller than the others is padded with NaN.
-        pixel: The pixel's side in arcseconds, or None.
+        pixel: The side in arcseconds of a square with the pixel's area, or None.
+        pixels: The pixels' shape and direction on the sky, where a header gives them.
         periodic: Whether each map wraps around at its edges.
-        mask: Nonzero where a pixel may be used.
+        mask: Nonzero where a pixel may be used. Like `depth`, it has a plane for each band or one
+            for all.
         depth: How noisy each pixel is. `depth_kind` says how to read it, and is None if unknown.
-        unfiltered: The user vouches that the beam and the template are the source as the maps
-            show it, so that no filter is to be inferred from the noise.
+        unfiltered: The user vouches that `source` is the source as the maps show it, so that no
+            filter is to be inferred from the noise. A stated `transfer` implies it.
+        transfer: The filter that the maps went through, if the user stated one.
+        peaks: For the bands' `source` and for their `null`, whether the numbers are the peak in
+            each band. If not, they multiply the template through a beam of unit sum.
+        locate: Gives `field`, and opens a header only when it is asked.
     """
 
     name: str
@@ -99,6 +252,11 @@ class Dataset:
     depth_kind: DepthKind | None = None
     unfiltered: bool = False
     reading: Reading | None = None
+    pixels: Pixels | None = None
+    transfer: Transfer | None = None
+    instrument_noise: InstrumentNoise | None = None
+    peaks: tuple[bool, bool] = (False, False)
+    locate: Callable[[int], Field] | None = None
 
     @classmethod
     def of(
@@ -110,13 +268,7 @@ class Dataset:
         return cls(name, ArrayPlanes(maps), (Band(beam, unit),), **facts)
 
     def __post_init__(self) -> None:
-        if min(self.shape) < MIN_SIDE:
-            raise InputError(
-                f"too little data: the maps in {self.name} are {self.shape[0]} × {self.shape[1]} "
-                f"px, and each side needs at least {MIN_SIDE}"
-            )
-        if self.shape[0] * self.shape[1] > MAX_MAP_PIXELS:
-            raise InputError(f"{self.name} is past the limit of {MAX_MAP_PIXELS:,} pixels a map")
+        check_shape(self.name, self.shape)
         for role, planes in (("mask", self.mask), ("depth map", self.depth)):
             if planes is not None and planes.shape[2:] != self.shape:
                 raise InputError(
@@ -131,6 +283,10 @@ class Dataset:
     def __len__(self) -> int:
         return self.values.shape[0]
 
+    def field(self, index: int) -> Field:
+        """The name, the shape and the sky coordinates of one map."""
+        return self.locate(index) if self.locate else Field(self.name, self.shape)
+
     def read(self, index: int, rows: slice = WHOLE, columns: slice = WHOLE) -> Floats:
         """Part of one map as (band, y, x), with NaN wherever it is masked or has no depth."""
         values = self.values.read(index, rows, columns)
@@ -142,18 +298,64 @@ class Dataset:
             np.copyto(values, np.nan, where=~(self.depth.read(index, rows, columns) > 0))
         return values
 
+    def templates(self, given: Any) -> list[Template]:
+        """The source shapes that a user named, on these pixels, once it is clear that they fit."""
+        templates = resolve_templates(given, self.pixels or self.pixel)
+        for template in templates:
+            for band in self.bands:
+                template.check_fits(self.shape, band.beam or NO_BEAM)
+                if band.beam is None and not isinstance(template, ImageTemplate):
+                    raise InputError(
+                        f"the beam of {band.name or self.name} is unknown, and the template "
+                        f"{template.name} depends on it. Give --beam, such as 18arcsec, 5px or none"
+                        + (", once for each band." if len(self.bands) > 1 else ".")
+                    )
+        return templates
+
+    @property
+    def sed(self) -> Floats:
+        """The source's spectrum, with a number a band."""
+        return np.array([band.source for band in self.bands])
+
+    @property
+    def null(self) -> Floats | None:
+        """The spectrum that must not leak in, or None."""
+        return None if self.bands[0].null is None else np.array([b.null for b in self.bands])
+
     def source(self, template: Template, grid: Grid) -> Complexes:
         """The modes (band, ...) of a source of amplitude 1 at pixel (0, 0), as the maps show it."""
-        return np.array([b.source * template.on(grid, b.beam or NO_BEAM).modes for b in self.bands])
+        return self._seen(template, grid, self.sed, peaks=self.peaks[0])
 
     def nulled(self, template: Template, grid: Grid) -> Complexes | None:
         """The same for the spectrum that must not leak in, or None."""
-        if self.bands[0].null is None:
-            return None
-        return np.array([b.null * template.on(grid, b.beam or NO_BEAM).modes for b in self.bands])
+        null = self.null
+        return None if null is None else self._seen(template, grid, null, peaks=self.peaks[1])
+
+    def peak(self, template: Template = COMPACT) -> Floats:
+        """The peak in each band of a source of amplitude 1, before any filter or resampling."""
+        if self.peaks[0]:
+            return self.sed
+        rooms = [_room_for(template, band.beam or NO_BEAM) for band in self.bands]
+        return self.sed * [b.peak(template, g) for b, g in zip(self.bands, rooms, strict=True)]
+
+    def jansky(self, template: Template = COMPACT) -> Sequence[float | None]:
+        """For each band, the flux in Jy of a source whose `peak` is 1. None if the unit hides it."""
+        return [band.pixel_flux and band.pixel_flux * band.area(template) for band in self.bands]
+
+    def _seen(self, template: Template, grid: Grid, factors: Floats, *, peaks: bool) -> Complexes:
+        if peaks:
+            factors = factors / [band.peak(template, grid) for band in self.bands]
+        modes = np.array([band.modes(template, grid) for band in self.bands])
+        modes *= factors[:, None, None]
+        return modes if self.transfer is None else modes * self.transfer(grid)
 
 
-def squeezed_part(data: Any, index: int, rows: slice, columns: slice) -> Any:
-    """`data.squeeze()[index, rows, columns]`, for an array that is still in its file."""
-    picks = [index, rows, columns]
-    return data[tuple([picks.pop() if n > 1 else 0 for n in data.shape[::-1]][::-1])]
+def check_shape(name: str, shape: tuple[int, int]) -> None:
+    """Refuse a map that is too small to use, or past the limit."""
+    if min(shape) < MIN_SIDE:
+        raise InputError(
+            f"too little data: the maps in {name} are {shape[0]} × {shape[1]} px, and each side "
+            f"needs at least {MIN_SIDE}"
+        )
+    if shape[0] * shape[1] > MAX_MAP_PIXELS:
+        raise InputError(f"{name} is past the limit of {MAX_MAP_PIXELS:,} pixels a map")

@@ -14,7 +14,7 @@ import numpy as np
 
 from pyverify.core.errors import InputError
 from pyverify.data.arrays import array_format, released, split_selector
-from pyverify.data.dataset import squeezed_part
+from pyverify.data.dataset import ArrayPlanes
 from pyverify.data.maps import MapFile, read_maps
 
 Name = str | PathLike[str]
@@ -80,7 +80,7 @@ class FileStack:
         number = int(np.searchsorted(self._starts, index, side="right")) - 1
         with self._opening:
             data = self._open(self._names[number]).data
-        return squeezed_part(data, index - int(self._starts[number]), rows, columns)
+        return ArrayPlanes(data).read(index - int(self._starts[number]), rows, columns)[0]
 
     def _checked(self, name: str) -> MapFile:
         file, first = read_maps(name), self._first

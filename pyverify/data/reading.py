@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from os import PathLike
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -20,22 +20,56 @@ MapsLike = PlaneLike | Sequence[str | PathLike[str]] | Dataset
 class MapOptions(TypedDict, total=False):
     """What every function that takes maps also takes.
 
+    `beam` and `frequency` are a list with an entry a band. `unit`, `mask`, `depth` and
+    `instrument_noise` are one entry for all, or a list with one for each band or each file.
+
     Attributes:
         beam: A FWHM such as `"18arcsec"` or `"5px"`, `"none"`, an image or a profile. It
             replaces the model's or the header's.
         pixel: The pixel's side, as `"6arcsec"` or a number of arcseconds.
+        unit: Of the maps, in place of the header's.
+        plane: Of a cube: a Stokes letter, or a number from 0.
         periodic: Whether the maps wrap around at their edges.
-        mask: Nonzero where a pixel may be used.
-        depth: An rms, a variance or a weight for each pixel.
+        mask: Which pixels to use. `"none"` passes over the file's own.
+        mask_marks: Whether the mask is nonzero on `"good"` or on `"bad"` pixels.
+        depth: An rms, a variance or a weight for each pixel. `"none"` passes over the file's own.
+        depth_kind: Which of those it is.
+        instrument_noise: The part of the noise that is Gaussian and independent of the rest: its
+            rms in a pixel, an error map, a half-difference map, or `"none"`.
+        sed: Makes the files or the planes bands of one sky. It is the source's peak in each band,
+            in that band's unit, or `"sz"`, `"cmb"` or `"dust:TEMPERATURE,BETA,REDSHIFT"`.
+        null: A spectrum, given in the same way, that must not leak into the amplitude.
+        frequency: Of each band, such as `"150GHz"` or `"250um"`, or a number of GHz.
         unfiltered: Vouch that the beam and the template are the source as the maps show it.
+        transfer: The filter that the maps went through.
     """
 
-    beam: BeamLike | None
+    beam: BeamLike | Sequence[BeamLike] | None
     pixel: str | float | None
+    unit: str | Sequence[str] | None
+    plane: str | int | Sequence[str | int] | None
     periodic: bool
-    mask: PlaneLike | None
-    depth: PlaneLike | None
+    mask: PlaneLike | Sequence[PlaneLike] | None
+    mask_marks: str | None
+    depth: PlaneLike | Sequence[PlaneLike] | None
+    depth_kind: str | None
+    instrument_noise: float | PlaneLike | Sequence[float | PlaneLike] | None
+    sed: str | Sequence[float] | np.ndarray | None
+    null: str | Sequence[float] | np.ndarray | None
+    frequency: str | float | Sequence[str | float] | None
     unfiltered: bool
+    transfer: PlaneLike | None
+
+
+def listed(option: Any) -> list[Any]:
+    """The entries of an option that may be given once or several times."""
+    if isinstance(option, Sequence) and not isinstance(option, str):
+        return list(option)
+    return [] if option is None else [option]
+
+
+def _one(option: Any) -> Any:
+    return next(iter(listed(option)), None)
 
 
 def given_pixel(options: MapOptions) -> float | None:
@@ -62,7 +96,7 @@ def read_dataset(maps: MapsLike, options: MapOptions) -> Dataset:
             f"{file.name} has sources in it, so it is not noise. Give the noise that it was made "
             f"from: {file.header.get('NOISE')}, with --seed {file.header.get('SEED')}."
         )
-    beam, pixel = options.get("beam"), given_pixel(options) or file.pixel
+    beam, pixel = _one(options.get("beam")), given_pixel(options) or file.pixel
     return Dataset.of(
         file.name,
         file.data,
@@ -70,8 +104,8 @@ def read_dataset(maps: MapsLike, options: MapOptions) -> Dataset:
         file.unit,
         pixel=pixel,
         periodic=options.get("periodic", False) or file.periodic,
-        mask=_plane(options.get("mask")),
-        depth=_plane(options.get("depth")),
+        mask=_plane(_one(options.get("mask"))),
+        depth=_plane(_one(options.get("depth"))),
         unfiltered=options.get("unfiltered", False),
     )
 

@@ -20,6 +20,7 @@ from pyverify.core.templates import (
 from pyverify.data.arrays import array_format, split_selector
 from pyverify.data.maps import read_maps
 from pyverify.data.profiles import names_a_profile, read_profile
+from pyverify.data.sky import Pixels
 
 BeamLike = str | PathLike[str] | np.ndarray | Profile | Beam
 TemplateLike = str | PathLike[str] | np.ndarray | Profile | Template
@@ -70,9 +71,10 @@ def resolve_template(template: TemplateLike, pixel: float | None) -> Template:
 
 
 def resolve_templates(
-    templates: TemplateLike | Sequence[TemplateLike] | None, pixel: float | None
+    templates: TemplateLike | Sequence[TemplateLike] | None, pixel: Pixels | float | None
 ) -> list[Template]:
     """One template or several. The default is `compact` and `extended`."""
+    pixel = pixel.side if isinstance(pixel, Pixels) else pixel
     if templates is None:
         return list(_NAMED.values())
     several = (
@@ -107,4 +109,4 @@ def _read_image(source: str, pixel: float | None) -> Image | Radial:
             f"'{source}[ell]' for b_ℓ, or '{source}[arcsec]' or '{source}[px]' for a profile"
         )
     step = 1.0 if own is None or pixel is None or np.isclose(own, pixel) else own / pixel
-    return Image(np.where(np.isnan(values), 0, values), step)
+    return Image(np.where(np.isnan(values), 0, values), (step, step))
