@@ -6,7 +6,7 @@ from typing import Unpack
 from pyverify.api.models import model
 from pyverify.core.errors import InputError
 from pyverify.data.arrays import split_selector
-from pyverify.data.reading import MapOptions, MapsLike, given_pixel, read_dataset
+from pyverify.data.reading import MapOptions, MapsLike, given_pixel, listed, read_dataset
 from pyverify.noise.catalogue import catalogue
 from pyverify.noise.interface import Noise
 from pyverify.noise.model import NoiseModel
@@ -29,7 +29,8 @@ def resolve_noise(
     ):
         if options.get("mask") is not None or options.get("depth") is not None:
             raise InputError("a mask or a depth map goes with maps from a file, not with a model")
-        changes = {"beam": options.get("beam"), "pixel": given_pixel(options)}
+        beams = listed(options.get("beam"))
+        changes = {"beam": beams[0] if beams else None, "pixel": given_pixel(options)}
         return ModelNoise(model(noise, **{key: x for key, x in changes.items() if x is not None}))
     return MapNoise(read_dataset(noise, options), keep_sources)
 

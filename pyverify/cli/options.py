@@ -43,7 +43,10 @@ def _flag(
 ) -> inspect.Parameter:
     option = typer.Option(f"--{name}", metavar=metavar, help=meaning)
     return inspect.Parameter(
-        name.replace("-", "_"), inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option]
+        name.replace("-", "_"),
+        inspect.Parameter.KEYWORD_ONLY,
+        default=default,
+        annotation=Annotated[kind, option],
     )
 
 

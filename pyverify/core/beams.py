@@ -53,7 +53,9 @@ class Image:
         """∫ f(r) exp(−2πi k·r) d²r at the grid's frequencies, with r = 0 at the image's centre."""
         y, x = (
             (np.arange(n) - centre) * step
-            for n, centre, step in zip(self.values.shape, self._centre(grid), self.steps, strict=True)
+            for n, centre, step in zip(
+                self.values.shape, self._centre(grid), self.steps, strict=True
+            )
         )
         along_y = np.exp(-2j * np.pi * np.outer(grid.ky[:, 0], y))
         along_x = np.exp(-2j * np.pi * np.outer(x, grid.kx[0]))

@@ -30,7 +30,7 @@ class Stretch:
 
     @classmethod
     def of(cls, matrix: Floats) -> Self:
-        """From a 2 × 2 matrix. Its rounding errors are dropped, so that no change is exactly none."""
+        """From a 2 × 2 matrix. Rounding errors are dropped, so that no change is exactly none."""
         return cls(*(round(float(entry), 7) + 0.0 for entry in np.ravel(matrix)))
 
     @property

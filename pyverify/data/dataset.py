@@ -1,4 +1,4 @@
-"""A user's maps with all that is known about them. Readers make one, and nothing later sees a file."""
+"""A user's maps with all that is known about them. Readers make one; nothing later sees a file."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from pyverify.core.errors import InputError
 from pyverify.core.grid import Grid
 from pyverify.core.lengths import Stretch
 from pyverify.core.record import Value
+from pyverify.core.spectra import Sed
 from pyverify.core.summary import Table
 from pyverify.core.templates import COMPACT, ImageTemplate, Template
 from pyverify.core.types import Complexes, Floats
@@ -46,7 +47,7 @@ class Planes(Protocol):
 class ArrayPlanes:
     """From anything that slices like an array (y, x) or (map, y, x), in one band.
 
-    Axes of length 1 are ignored. A single map answers for every index, so that a stack can share it.
+    Axes of length 1 are ignored. A single map answers for every index, so a stack can share it.
     With `banded`, the array is (map, band, y, x).
     """
 
@@ -100,16 +101,12 @@ class Band:
     Attributes:
         beam: In the dataset's pixels, with any resampling in it. None where it is unknown.
         unit: Of the values.
-        source: The factor on the template in this band, for an amplitude of 1.
-        null: The same for a spectrum that must not leak into the amplitude, if there is one.
         frequency: In GHz, where it is known.
         pixel_flux: The Jy in one of the dataset's pixels whose value is 1, where the unit tells.
     """
 
     beam: Beam | None = None
     unit: str = ""
-    source: float = 1.0
-    null: float | None = None
     name: str = ""
     frequency: float | None = None
     pixel_flux: float | None = None
@@ -123,7 +120,7 @@ class Band:
         return modes
 
     def area(self, template: Template) -> float:
-        """The source's sum over its peak, in the dataset's pixels, as the band's own file shows it."""
+        """The source's sum over its peak, in the dataset's pixels, before any resampling."""
         beam, scale = self.beam or NO_BEAM, 1.0
         if self.resampling:
             beam, scale = self.resampling.beam, self.resampling.stretch.scale
@@ -237,8 +234,8 @@ class Dataset:
         unfiltered: The user vouches that `source` is the source as the maps show it, so that no
             filter is to be inferred from the noise. A stated `transfer` implies it.
         transfer: The filter that the maps went through, if the user stated one.
-        peaks: For the bands' `source` and for their `null`, whether the numbers are the peak in
-            each band. If not, they multiply the template through a beam of unit sum.
+        sed: The source's spectrum. Without one, the template is taken as it is.
+        null: A spectrum that must not leak into the amplitude.
         locate: Gives `field`, and opens a header only when it is asked.
     """
 
@@ -255,7 +252,8 @@ class Dataset:
     pixels: Pixels | None = None
     transfer: Transfer | None = None
     instrument_noise: InstrumentNoise | None = None
-    peaks: tuple[bool, bool] = (False, False)
+    sed: Sed | None = None
+    null: Sed | None = None
     locate: Callable[[int], Field] | None = None
 
     @classmethod
@@ -312,41 +310,30 @@ class Dataset:
                     )
         return templates
 
-    @property
-    def sed(self) -> Floats:
-        """The source's spectrum, with a number a band."""
-        return np.array([band.source for band in self.bands])
-
-    @property
-    def null(self) -> Floats | None:
-        """The spectrum that must not leak in, or None."""
-        return None if self.bands[0].null is None else np.array([b.null for b in self.bands])
-
     def source(self, template: Template, grid: Grid) -> Complexes:
         """The modes (band, ...) of a source of amplitude 1 at pixel (0, 0), as the maps show it."""
-        return self._seen(template, grid, self.sed, peaks=self.peaks[0])
+        return self._seen(template, grid, self.sed)
 
     def nulled(self, template: Template, grid: Grid) -> Complexes | None:
         """The same for the spectrum that must not leak in, or None."""
-        null = self.null
-        return None if null is None else self._seen(template, grid, null, peaks=self.peaks[1])
+        return None if self.null is None else self._seen(template, grid, self.null)
 
     def peak(self, template: Template = COMPACT) -> Floats:
         """The peak in each band of a source of amplitude 1, before any filter or resampling."""
-        if self.peaks[0]:
-            return self.sed
-        rooms = [_room_for(template, band.beam or NO_BEAM) for band in self.bands]
-        return self.sed * [b.peak(template, g) for b, g in zip(self.bands, rooms, strict=True)]
+        peaks = np.array(
+            [b.peak(template, _room_for(template, b.beam or NO_BEAM)) for b in self.bands]
+        )
+        return peaks if self.sed is None else peaks * self.sed.factors(peaks)
 
     def jansky(self, template: Template = COMPACT) -> Sequence[float | None]:
-        """For each band, the flux in Jy of a source whose `peak` is 1. None if the unit hides it."""
+        """For each band, the flux in Jy of a source whose `peak` is 1. None if it is unknown."""
         return [band.pixel_flux and band.pixel_flux * band.area(template) for band in self.bands]
 
-    def _seen(self, template: Template, grid: Grid, factors: Floats, *, peaks: bool) -> Complexes:
-        if peaks:
-            factors = factors / [band.peak(template, grid) for band in self.bands]
+    def _seen(self, template: Template, grid: Grid, sed: Sed | None) -> Complexes:
         modes = np.array([band.modes(template, grid) for band in self.bands])
-        modes *= factors[:, None, None]
+        if sed is not None:
+            peaks = np.array([band.peak(template, grid) for band in self.bands])
+            modes *= sed.factors(peaks)[:, None, None]
         return modes if self.transfer is None else modes * self.transfer(grid)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from pyverify.core.errors import InputError
 from pyverify.core.lengths import to_arcsec
+from pyverify.core.spectra import SedLike
 from pyverify.data.dataset import ArrayPlanes, Dataset, Planes
 from pyverify.data.map_files import read_map_files
 from pyverify.data.maps import MapFile, read_maps
@@ -54,8 +55,8 @@ class MapOptions(TypedDict, total=False):
     depth: PlaneLike | Sequence[PlaneLike] | None
     depth_kind: str | None
     instrument_noise: float | PlaneLike | Sequence[float | PlaneLike] | None
-    sed: str | Sequence[float] | np.ndarray | None
-    null: str | Sequence[float] | np.ndarray | None
+    sed: SedLike | None
+    null: SedLike | None
     frequency: str | float | Sequence[str | float] | None
     unfiltered: bool
     transfer: PlaneLike | None
