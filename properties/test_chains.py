@@ -32,7 +32,7 @@ def test_a_chain_from_the_truth_stays_in_the_posterior(shape, beam, step, levels
     background = sampler.score(modes, truth, rng, sweeps=1, burn=5) / precision
     assert_chi_square(grid.total(power(background) * precision), grid.size)
     state = np.rint(grid.inverse((modes - background) / response))
-    assert (state != truth).any()
+    assert (state != truth.flux).any()
     for level in (1, levels // 2):
         assert_binomial((state < level).sum(), grid.size, prior[:level].sum())
 
@@ -63,7 +63,7 @@ class FrozenSampler(SourceSampler):
     """The worst mixing there is."""
 
     def score(self, modes, start, rng, sweeps, burn=0):
-        return self.precision * (modes - self.response * self.grid.forward(start))
+        return self.precision * (modes - self.response * self.grid.forward(start.flux))
 
 
 @mirrors("two_chain_bound", "lazy_chains_overshoot", "complete_data_bound")

@@ -87,6 +87,45 @@ class TabulatedCounts(Counts):
         return log_interpolate(flux, self.flux, self.dn_ds)
 
 
+class Clustering(Parameters):
+    """Sources that gather: their density is the mean one times exp(g − rms²/2).
+
+    g is a Gaussian field with a spectrum ∝ (k² + outer⁻²)^(−slope/2)·exp(−4π²·inner²·k²). Given g
+    the sources are independent, which makes them a log-Gaussian Cox process.
+
+    Attributes:
+        rms: Of g. For a small value it is the relative scatter of the density.
+        slope: 1.2 is that of galaxies whose correlation function falls as θ^−0.8.
+        inner: The σ of the Gaussian that smooths g, in pixels.
+        outer: The wavelength past which the spectrum levels off, in pixels.
+    """
+
+    rms: float = Field(gt=0, le=1)
+    slope: float = Field(1.2, ge=0, le=6)
+    inner: float = Field(2.0, ge=0)
+    outer: PositiveFloat = 128.0
+
+    def spectrum(self, grid: Grid) -> Floats:
+        """S(k) of g."""
+        shape = (1 + (grid.k * self.outer) ** 2) ** (-self.slope / 2)
+        shape *= np.exp(-((2 * np.pi * self.inner * grid.k) ** 2))
+        return np.asarray(self.rms**2 * shape * grid.size / grid.total(shape))
+
+    def contrast_spectrum(self, grid: Grid) -> Floats:
+        """S(k) of the density over its mean, whose correlation is exp(that of g) − 1."""
+        correlation = np.fft.irfft2(self.spectrum(grid), grid.shape)
+        return np.asarray(np.maximum(np.fft.rfft2(np.expm1(correlation)).real, 0))
+
+    def draw(self, grid: Grid, rng: np.random.Generator) -> Floats:
+        """One map of g."""
+        white = grid.forward(rng.standard_normal(grid.shape))
+        return grid.inverse(white * np.sqrt(self.spectrum(grid)))
+
+    def density(self, field: Floats) -> Floats:
+        """The density over its mean, where g has those values."""
+        return np.asarray(np.exp(field - self.rms**2 / 2))
+
+
 @dataclass(frozen=True, eq=False)
 class Population:
     """A pixel's sources: a Poisson number with mean `rates[i]` at each `flux[i]`."""
@@ -145,6 +184,7 @@ class Confusion(Events):
     pixel: float
     beam: Beam
     seen_through: Beam
+    clustering: Clustering | None = None
 
     @cached_property
     def population(self) -> Population:
@@ -157,8 +197,12 @@ class Confusion(Events):
 
     def paint(self, grid: Grid, rng: np.random.Generator) -> Floats:
         """The total flux in each pixel."""
-        from pyverify.noise.kernels import scatter_sources
+        from pyverify.noise.kernels import fill_sources, scatter_sources
 
+        if self.clustering is not None:
+            density = self.clustering.density(self.clustering.draw(grid, rng))
+            numbers = rng.poisson(self.population.cumulant(0) * density).ravel()
+            return fill_sources(rng, numbers, self.population.aliases).reshape(grid.shape)
         count = rng.poisson(self.expected(grid))
         return scatter_sources(rng, count, self.population.aliases, grid.size).reshape(grid.shape)
 
@@ -167,21 +211,24 @@ class Confusion(Events):
         return self.population.cumulant(1)
 
     def painted_spectrum(self, grid: Grid) -> Floats:
-        """Shot noise."""
-        return np.full(grid.mode_shape, self.population.cumulant(2))
+        """Shot noise, and the power of the clustering."""
+        shot = np.full(grid.mode_shape, self.population.cumulant(2))
+        if self.clustering is None:
+            return shot
+        return shot + self.population.cumulant(1) ** 2 * self.clustering.contrast_spectrum(grid)
 
     def shape(self, grid: Grid) -> Complexes:
         """The beam, scaled to a peak of 1."""
         return self.seen_through.transfer(grid) / COMPACT.on(grid, self.beam).peak
 
     def pixel_cumulant(self, grid: Grid, order: int) -> float | None:
-        """That cumulant of a pixel's flux."""
-        return self.population.cumulant(order)
+        """That cumulant of a pixel's flux, where the pixels are independent."""
+        return None if self.clustering else self.population.cumulant(order)
 
     def reach(self, grid: Grid) -> float:
         """A value that a pixel's flux practically never exceeds."""
         return self.population.reach
 
     def log_characteristic(self, grid: Grid, step: float, size: int) -> Complexes | None:
-        """Of a pixel's flux."""
-        return self.population.log_characteristic(step, size)
+        """Of a pixel's flux, where the pixels are independent."""
+        return None if self.clustering else self.population.log_characteristic(step, size)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pyverify.core.jit import kernel
-from pyverify.core.types import Complexes, Floats
+from pyverify.core.types import Complexes, Floats, Integers
 
 
 @kernel
@@ -40,4 +40,14 @@ def scatter_sources(rng: np.random.Generator, count: int, aliases: Floats, pixel
     flux = np.zeros(pixels)
     for _ in range(count):
         flux[int(rng.random() * pixels)] += pick(aliases, rng.random())
+    return flux
+
+
+@kernel
+def fill_sources(rng: np.random.Generator, numbers: Integers, aliases: Floats) -> Floats:
+    """The flux in each pixel, which holds that number of sources."""
+    flux = np.zeros(len(numbers))
+    for pixel, number in enumerate(numbers):
+        for _ in range(number):
+            flux[pixel] += pick(aliases, rng.random())
     return flux

@@ -21,7 +21,7 @@ from pyverify.core.seeds import stream
 from pyverify.core.templates import Source, Template
 from pyverify.core.threads import thread_map
 from pyverify.core.types import Booleans, Complexes, Floats
-from pyverify.noise.counts import Confusion
+from pyverify.noise.counts import Clustering, Confusion
 from pyverify.noise.events import Events
 from pyverify.noise.floor import floor_rule
 from pyverify.noise.laws import LatentLaw
@@ -50,6 +50,7 @@ class NoiseModel(Parameters):
         floor: The rms of the white floor, or `"rule"` for `floor_rule`.
         events: The artifacts, by name.
         counts: The number counts of unresolved sources.
+        clustering: How those sources gather. Without it they lie at random.
         row_median: Subtract each row's median from the map, source included.
         deconvolved: Give the maps and the template before the beam. Without a floor this loses
             nothing, and keeps modes that float64 could not hold after it.
@@ -67,6 +68,7 @@ class NoiseModel(Parameters):
     floor: NonNegativeFloat | Literal["rule"] = 0.0
     events: dict[str, AnyEvents] = Field(default_factory=dict)
     counts: AnyCounts | None = None
+    clustering: Clustering | None = Field(None, exclude_if=lambda value: value is None)
     row_median: bool = False
     deconvolved: bool = False
     gaussianised: bool = False
@@ -80,6 +82,8 @@ class NoiseModel(Parameters):
             raise ValueError(f"at most {MAX_LATENTS} parameters may vary from map to map")
         if self.deconvolved and (self.floor or self.events):
             raise ValueError("a deconvolved model cannot have a floor or events")
+        if self.clustering and not self.counts:
+            raise ValueError("clustering needs counts of the sources that cluster")
         if self.counts and self.counts.per_pixel(self.pixel).cumulant(0) > MAX_SOURCES_PER_PIXEL:
             raise ValueError(f"the counts give over {MAX_SOURCES_PER_PIXEL} sources a pixel")
         return self
@@ -150,8 +154,8 @@ class NoiseModel(Parameters):
         """The artifacts and the unresolved sources."""
         events: list[Events] = list(self.events.values())
         if self.counts is not None:
-            optics = {"beam": self.beam, "seen_through": self.visible_beam}
-            events.append(Confusion(counts=self.counts, pixel=self.pixel, **optics))
+            sky = {"counts": self.counts, "clustering": self.clustering, "pixel": self.pixel}
+            events.append(Confusion(**sky, beam=self.beam, seen_through=self.visible_beam))
         return events
 
     @property

@@ -11,7 +11,7 @@ from pyverify.core.beams import GaussianBeam
 from pyverify.core.effort import Effort
 from pyverify.core.grid import Grid, power
 from pyverify.core.templates import COMPACT
-from pyverify.noise.bounds.chains import MATCHED_FILTER, SourceSampler, chain_bracket
+from pyverify.noise.bounds.chains import MATCHED_FILTER, Sky, SourceSampler, chain_bracket
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,7 @@ def test_the_mean_score_of_a_tiny_map_matches_enumeration(shape, levels, strengt
     prior = 1 / (1 + np.arange(levels)) ** 1.5
     response = strength * GaussianBeam(fwhm=1.2).transfer(grid)
     sampler = SourceSampler(grid, prior, response, 1 / (1 + np.exp(-9 * grid.k)))
-    truth = rng.integers(levels, size=shape)
+    truth = Sky(rng.integers(levels, size=shape))
     modes = sampler.observe(truth, rng)
 
     states = np.array(list(itertools.product(range(levels), repeat=grid.size)))
@@ -64,3 +64,61 @@ def test_only_sources_on_one_background_have_a_sampler():
         SourceSampler.for_model(pyverify.model("tilt", counts=pyverify.model("confusion").counts))
         is None
     )
+
+
+def clustered(**changes):
+    counts = {"kind": "table", "flux": [0.5, 2, 8], "dn_ds": [9e5, 3e4, 5e2]}
+    fields = {"shape": (48, 48), "beam": "2.5px", "floor": 1, "counts": counts}
+    return pyverify.model(**fields, clustering={"rms": 0.6, "outer": 24}, **changes)
+
+
+def test_clustered_maps_have_the_spectrum_that_the_model_states():
+    noise = clustered()
+    ratio = power(noise.grid.forward(noise.draw(400))).mean(axis=0) / noise.mean_spectrum
+    large = noise.grid.k < 0.07
+    assert ratio[large].mean() == pytest.approx(1, abs=0.05)
+    assert ratio[~large].mean() == pytest.approx(1, abs=0.01)
+    assert noise.mean_spectrum[0, 1] > 5 * noise.replace(clustering=None).mean_spectrum[0, 1]
+
+
+def test_clustering_needs_counts():
+    with pytest.raises(pyverify.InputError, match="needs counts"):
+        pyverify.model("white", clustering={"rms": 0.3})
+
+
+def test_the_density_moves_and_keeps_its_law():
+    """A draw from the posterior is as good as the truth, so it has the prior's variance."""
+    density, rng = SourceSampler.for_model(clustered()).density, np.random.default_rng(0)
+    gains, moved = [], []
+    for _ in range(40):
+        flux, truth = density.draw(rng)
+        field = truth
+        for _ in range(8):
+            field = density.move(flux, field, rng)
+        gains.append([np.mean(field**2 - truth**2), np.mean((field - truth) * flux) / flux.mean()])
+        moved.append(np.std(field - truth))
+    assert np.all(np.abs(np.mean(gains, 0)) < 4 * np.std(gains, 0) / 40**0.5)
+    assert np.mean(moved) > 0.15
+
+
+def test_chains_on_clustered_sources_obey_steins_identity():
+    """E[s nᵀ] = 1 holds for the true score alone, and fails if the moves ignore the density."""
+    noise = clustered()
+    sampler, rng, large = (
+        SourceSampler.for_model(noise),
+        np.random.default_rng(1),
+        noise.grid.k < 0.1,
+    )
+    blind = SourceSampler.for_model(noise.replace(clustering=None))
+    products = []
+    for _ in range(100):
+        truth = sampler.draw(rng)
+        modes = sampler.observe(truth, rng)
+        scores = (
+            sampler.score(modes, truth, rng, 24, 8),
+            blind.score(modes, blind.draw(rng), rng, 24, 8),
+        )
+        products.append([(x * sampler.centred(modes).conj()).real[large].mean() for x in scores])
+    (right, wrong), errors = np.mean(products, 0), np.std(products, 0) / 10
+    assert abs(right - 1) < 3.5 * errors[0] < 0.25
+    assert wrong - 1 > 5 * errors[1]

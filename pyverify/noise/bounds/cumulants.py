@@ -36,7 +36,9 @@ class OutsideWeakRegimeError(ValueError):
 def summarise_events(model: NoiseModel, matched: MatchedFilter) -> EventSummary:
     """Describe the model's events for the filter's source."""
     kept, grid = model.kept, model.grid
-    gaussian = model.surrogate().replace(events={}, counts=None, floor=model.white_floor)
+    gaussian = model.surrogate().replace(
+        events={}, counts=None, clustering=None, floor=model.white_floor
+    )
     contrast = np.where(kept, model.event_spectrum / np.where(kept, gaussian.mean_spectrum, 1), 0)
     count = sum(part.expected(grid) for part in model.structure)
     summary = {

@@ -4,7 +4,7 @@ The state is a whole number of flux steps in each pixel. The *pull* is the gradi
 log-likelihood, and the *coupling* is minus its Hessian about one pixel. The moves on one row read
 the pull only within `PAIR_REACH` rows of it, so only that *window* is kept up to date, and the pull
 of each row is computed afresh as it enters. The window is stored column by column, with a margin
-at both ends, so that an update is one contiguous run that never wraps: a read adds the margins back.
+at both ends, so an update is one contiguous run that never wraps: a read adds the margins back.
 """
 
 import math
@@ -179,4 +179,3 @@ def sweep(
                         moved[y2, x2] -= change
                         flux[y, x], flux[y2, x2] = new, both - new
         total += flux
-
