@@ -41,3 +41,17 @@ def scatter_sources(rng: np.random.Generator, count: int, aliases: Floats, pixel
     for _ in range(count):
         flux[int(rng.random() * pixels)] += pick(aliases, rng.random())
     return flux
+
+
+@kernel
+def scatter_coloured_sources(
+    rng: np.random.Generator, count: int, aliases: Floats, tilts: Floats, pixels: int
+) -> Floats:
+    """The same in each band, (band, pixel). A source's flux is times exp(tilt·u), u ~ N(0, 1)."""
+    flux = np.zeros((len(tilts), pixels))
+    for _ in range(count):
+        pixel, size = int(rng.random() * pixels), pick(aliases, rng.random())
+        colour = rng.standard_normal()
+        for band in range(len(tilts)):
+            flux[band, pixel] += size * math.exp(tilts[band] * colour)
+    return flux
