@@ -1,0 +1,105 @@
+"""A model with bands as a noise: its filter, the bounds that it knows, and its whitened maps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pyverify.core.covariance import MatchedFilter
+from pyverify.core.effort import Effort
+from pyverify.core.estimate import Bound, Estimate
+from pyverify.core.grid import power
+from pyverify.core.multifilter import BandGain, MultiFilter
+from pyverify.core.templates import Source, Template
+from pyverify.data.shapes import resolve_templates
+from pyverify.noise.bands.mixture import StackedMixture
+from pyverify.noise.bands.model import BandModel, invertible
+from pyverify.noise.evidence import BASICS, Details, Evidence, Rings, tightest_lower
+from pyverify.noise.interface import Description, Noise
+from pyverify.noise.samples import Sample
+
+_ONE = Estimate(value=1)
+
+
+@dataclass(frozen=True, eq=False)
+class BandNoise(Noise):
+    """Maps (band, y, x) without end, whose covariance is known exactly."""
+
+    model: BandModel
+
+    @property
+    def description(self) -> Description:
+        """The model in full. Peaks are quoted in the first band's unit."""
+        model = self.model
+        return Description(
+            noise=model.name,
+            model=model.model_dump(mode="json"),
+            unit=model.unit[0],
+            integrates_down=not (model.counts or _has_a_sky(model)),
+        )
+
+    def templates(self, given: Any) -> list[Template]:
+        """The source shapes, in the model's pixels."""
+        templates = resolve_templates(given, self.model.pixel)
+        for template in templates:
+            for beam in self.model.beam:
+                template.check_fits(self.model.shape, beam)
+        return templates
+
+    def reference(self, template: Template, effort: Effort, seed: int) -> Evidence:
+        """The exact multi-frequency matched filter, and what it gains over the best band."""
+        grid, matched = self.model.grid, self.model.matched_filter(template)
+        # One band of white noise that has the same information at each mode.
+        alike = Source(template.name, grid, np.sqrt(power(matched.whitened).sum(axis=0)) + 0j)
+        everywhere = np.ones(grid.mode_shape, bool)
+        details = Details(
+            sigma_mf=matched.sigma,
+            sigma_peak=matched.sigma * np.abs(grid.inverse(matched.source[0])).max() or None,
+            profile=Rings.of(MatchedFilter(alike, everywhere.astype(float), everywhere)),
+            bands=BandGain.of(matched),
+        )
+        return Evidence(theorems=BASICS, details=details)
+
+    def known(
+        self, templates: Sequence[Template], effort: Effort, seed: int
+    ) -> list[list[Evidence]]:
+        """Exact for Gaussian noise and its mixtures, and else the closed-form upper bounds."""
+        model = self.model
+        if not (model.laws or model.structure):
+            exact = _ONE.by("exact Gaussian")
+            return [[Evidence(exact, exact, surrogate=_ONE)] for _ in templates]
+        filters = [model.matched_filter(template) for template in templates]
+        found = [[complete_data_bound(model, matched)] for matched in filters]
+        if (mixture := StackedMixture.of(model)) is not None:
+            for evidence, matched in zip(found, filters, strict=True):
+                evidence.append(mixture.well_inferable(matched))
+                evidence += [] if model.structure else [mixture.exact(matched, effort, seed)]
+        if model.structure:
+            twins = BandNoise(model.surrogate()).known(templates, effort, seed)
+            for evidence, twin in zip(found, twins, strict=True):
+                if any(piece.exact for piece in twin):
+                    evidence.append(Evidence(surrogate=tightest_lower(twin)))
+        return found
+
+    def sample(self, templates: Sequence[Template], effort: Effort, seed: int) -> Sample:
+        """Fresh maps for each purpose."""
+        raise NotImplementedError
+
+
+def complete_data_bound(model: BandModel, matched: MultiFilter) -> Evidence:
+    """The ceiling if all but the fixed Gaussian background could be removed.
+
+    There is no bound where some combination of the bands has no background.
+    """
+    if not invertible(model.background):
+        return Evidence()
+    bare = MultiFilter(model.grid, matched.source, model.background, None, matched.nulled)
+    value = bare.information / matched.information
+    upper = Bound(value=value, method="complete-data bound")
+    return Evidence(None, upper, ("complete_data_bound",), Details(complete_data=value))
+
+
+def _has_a_sky(model: BandModel) -> bool:
+    """Whether a component has a spectrum by name, which only the sky has."""
+    return any(isinstance(part.sed, str) for part in model.spectrum.values())
