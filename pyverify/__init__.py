@@ -9,6 +9,7 @@ from typing import Any
 __version__ = "0.1.0"
 
 _HOMES = {
+    "BandModel": "noise.bands.model",
     "Ceiling": "information.result",
     "Certification": "estimators.certification.result",
     "DenseMixture": "noise.dense",

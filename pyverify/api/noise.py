@@ -3,17 +3,17 @@
 from os import PathLike, fspath
 from typing import Unpack
 
-from pyverify.api.models import model
+from pyverify.api.models import Model, model, models
 from pyverify.core.errors import InputError
 from pyverify.data.arrays import split_selector
 from pyverify.data.reading import MapOptions, MapsLike, given_pixel, listed, read_dataset
-from pyverify.noise.catalogue import catalogue
+from pyverify.noise.bands.noise import BandNoise
 from pyverify.noise.interface import Noise
 from pyverify.noise.model import NoiseModel
 from pyverify.noise.modelled import ModelNoise
 from pyverify.noise.observed import MapNoise
 
-NoiseLike = MapsLike | NoiseModel | Noise
+NoiseLike = MapsLike | Model | Noise
 
 
 def resolve_noise(
@@ -24,14 +24,18 @@ def resolve_noise(
         raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
     if isinstance(noise, Noise):
         return noise
-    if isinstance(noise, NoiseModel) or (
-        isinstance(noise, str | PathLike) and _names_a_model(noise)
-    ):
+    if isinstance(noise, Model) or (isinstance(noise, str | PathLike) and _names_a_model(noise)):
         if options.get("mask") is not None or options.get("depth") is not None:
             raise InputError("a mask or a depth map goes with maps from a file, not with a model")
         beams = listed(options.get("beam"))
-        changes = {"beam": beams[0] if beams else None, "pixel": given_pixel(options)}
-        return ModelNoise(model(noise, **{key: x for key, x in changes.items() if x is not None}))
+        changes = {
+            "beam": beams[0] if len(beams) == 1 else beams or None,
+            "pixel": given_pixel(options),
+            "sed": options.get("sed"),
+            "null": options.get("null"),
+        }
+        built = model(noise, **{key: x for key, x in changes.items() if x is not None})
+        return ModelNoise(built) if isinstance(built, NoiseModel) else BandNoise(built)
     return MapNoise(read_dataset(noise, options), keep_sources)
 
 
@@ -39,4 +43,4 @@ def _names_a_model(noise: str | PathLike[str]) -> bool:
     """A TOML file, or a bare word that is no folder or pattern. A built-in name comes first."""
     path, text = split_selector(noise)[0], fspath(noise)
     word = not path.suffix and path.name == text and not path.is_dir() and "*" not in text
-    return word or text in catalogue() or path.suffix.lower() == ".toml"
+    return word or text in models(bands=True) or path.suffix.lower() == ".toml"

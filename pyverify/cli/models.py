@@ -22,16 +22,19 @@ def models(
     from pyverify.api.models import models as built_in
     from pyverify.cli.terminal import show
     from pyverify.core.summary import Summary, Table
+    from pyverify.noise.model import NoiseModel
 
     if name is not None:
         fields = model(name).model_dump(mode="json", exclude_none=True)
         print(json.dumps(fields, indent=2) if as_json else tomli_w.dumps(fields))
-    elif as_json:
-        print(
-            json.dumps(
-                {"models": [m.model_dump(mode="json") for m in built_in().values()]}, indent=2
-            )
-        )
+        return
+    every = built_in(bands=True).values()
+    if as_json:
+        print(json.dumps({"models": [m.model_dump(mode="json") for m in every]}, indent=2))
     else:
-        rows = [(m.name, m.about, f"{m.white_floor:g}") for m in built_in().values()]
+        floors = [[m.white_floor] if isinstance(m, NoiseModel) else m.floor for m in every]
+        rows = [
+            (m.name, m.about, ", ".join(f"{floor:g}" for floor in own))
+            for m, own in zip(every, floors, strict=True)
+        ]
         show(Summary("Noise models", [Table(("name", "what it stands for", "white floor"), rows)]))

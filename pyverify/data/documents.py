@@ -44,7 +44,7 @@ def _explain(problem: ErrorDetails, schema: type[BaseModel]) -> str:
     definitions = schema.model_json_schema(mode="validation")
     tables = [definitions, *definitions.get("$defs", {}).values()]
     kinds = {table.get("properties", {}).get("kind", {}).get("const"): table for table in tables}
-    tags = {*kinds, "law", "number"}
+    tags = {*kinds, "law", "number", "part"}
     path = [
         str(key)
         for key in problem["loc"]

@@ -87,7 +87,9 @@ class StackedMixture:
     def well_inferable(self, matched: MultiFilter) -> Evidence:
         """The ceiling if each map's latent, and its events, were known."""
         spectrum = self.table.mean_precision
-        value = float(_information(self._products(matched) @ spectrum.ravel())) / matched.information
+        value = (
+            float(_information(self._products(matched) @ spectrum.ravel())) / matched.information
+        )
         upper = Bound(value=value, method="well-inferable bound")
         return Evidence(None, upper, ("well_inferable_bound",), Details(well_inferable=value))
 
@@ -122,7 +124,9 @@ class StackedMixture:
             lost_share=(known - eta.value) / max(known - 1, 1e-12),
         )
         exact = eta.by("exact mixture")
-        return Evidence(exact, exact, theorems, details.model_copy(update={"latent": latent}), (), eta)
+        return Evidence(
+            exact, exact, theorems, details.model_copy(update={"latent": latent}), (), eta
+        )
 
     def _stacked(self, modes: Complexes) -> Complexes:
         return mix(self.basis, modes).reshape(self.table.model.grid.mode_shape)

@@ -3,13 +3,13 @@
 In TOML the part's own keys and those that are added here share one table.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from pydantic import BaseModel, Field, model_serializer, model_validator
+from pydantic import Field, model_serializer, model_validator
 
 from pyverify.core.errors import InputError
 from pyverify.core.grid import Grid
@@ -36,14 +36,17 @@ class Coloured(Parameters):
     @model_validator(mode="before")
     @classmethod
     def _from_one_table(cls, table: Any) -> Any:
-        if not isinstance(table, dict):
+        if not isinstance(table, dict) or "part" in table:
             return table
         own = {key: value for key, value in table.items() if key in cls.model_fields}
-        rest = {key: value for key, value in table.items() if key not in own}
-        part = own.get("part", {})
-        if rest or "part" not in own:
-            own["part"] = (dict(part) if isinstance(part, BaseModel | dict) else {}) | rest
-        return own
+        return own | {"part": {key: value for key, value in table.items() if key not in own}}
+
+    def changed(self, table: dict[str, Any], merge: Callable[[Any, Any], Any]) -> dict[str, Any]:
+        """Its fields with those of one table in their place. `merge` does the same for the part."""
+        fields = dict(self)
+        rest = {key: value for key, value in table.items() if key not in fields}
+        own = {key: value for key, value in table.items() if key in fields}
+        return fields | {"part": merge(fields["part"], rest) if rest else fields["part"]} | own
 
     @model_serializer(mode="wrap")
     def _as_one_table(self, dump: Any) -> Any:
