@@ -43,6 +43,14 @@ def model(base: str | PathLike[str] | Model | None = None, /, **changes: Any) ->
     return base if base is not None and not changes else _build(base, changes, "the model")
 
 
+def single_band(base: str | NoiseModel, /, **changes: Any) -> NoiseModel:
+    """The same, for a study that is about one band."""
+    built = model(base, **changes)
+    if not isinstance(built, NoiseModel):
+        raise InputError(f"{built.name} has several bands, and this needs a model with one")
+    return built
+
+
 def model_header(model: NoiseModel, seed: int, start: int) -> dict[str, Any]:
     """The keywords that let the maps be read back without options, and redrawn."""
     degrees = model.pixel / 3600

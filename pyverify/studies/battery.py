@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from pyverify.api.ceiling import ceiling
-from pyverify.api.models import model
+from pyverify.api.models import single_band
 from pyverify.core.beams import FWHM_PER_SIGMA
 from pyverify.core.covariance import MatchedFilter
 from pyverify.core.effort import Effort
@@ -120,7 +120,7 @@ def run_battery(
 
 def white_noise(runner: Runner) -> Check:
     """N1: every method gives 1, the cumulant norms are 0, and the filter scatters by σ_MF."""
-    noise = model("white", shape=_SHAPE)
+    noise = single_band("white", shape=_SHAPE)
     exact, ladder = runner.ceiling(noise), runner.ceiling(noise, maps_only=True)
     maps = noise.draw(4 * _MAPS, seed=runner.seed)
     filters = [noise.matched_filter(template) for template in (COMPACT, EXTENDED)]
@@ -140,7 +140,7 @@ def white_noise(runner: Runner) -> Check:
 
 def red_noise(runner: Runner) -> Check:
     """N2: the same when the spectrum of floorless red noise is estimated from its maps."""
-    noise = model("red", shape=_SHAPE)
+    noise = single_band("red", shape=_SHAPE)
     ladder = runner.ceiling(noise.draw(_MAPS, seed=runner.seed), beam=noise.beam, periodic=True)
     ratios = [
         Estimate(value=found.sigma_mf, error=found.sigma_mf_error).over(
@@ -158,11 +158,13 @@ def amplitude_mixture(runner: Runner) -> Check:
     """N5: η_wi = E[a²]E[a⁻²], and a floored model tends to the floorless one."""
     from scipy import stats
 
-    noise = model("tilt-amplitude")
+    noise = single_band("tilt-amplitude")
     law = stats.truncnorm(-5, 5, loc=5, scale=0.8)
     identity = law.expect(lambda a: a**2) * law.expect(lambda a: a**-2.0)
     floorless = runner.ceiling(noise, "extended")
-    floored = [runner.ceiling(model(noise, floor=floor), "extended") for floor in (1, 0.1, 1e-4)]
+    floored = [
+        runner.ceiling(single_band(noise, floor=floor), "extended") for floor in (1, 0.1, 1e-4)
+    ]
     gaps = [abs(result.well_inferable - floorless.well_inferable) for result in floored]
     passed = (
         math.isclose(floorless.well_inferable, identity, rel_tol=1e-4)
@@ -182,9 +184,9 @@ def band_edge(runner: Runner) -> Check:
     """N8: σ_MF ignores the band edge where there is a floor, and follows it where there is none."""
 
     def drift(name: str) -> float:
-        noise, sigmas = model(name), []
+        noise, sigmas = single_band(name), []
         for edge in (1e-6, 1e-10):
-            cut = model(noise, band_edge=edge)
+            cut = single_band(noise, band_edge=edge)
             kept = cut.kept & (cut.beam_power > edge)
             sigmas.append(MatchedFilter(cut.source(COMPACT), cut.mean_spectrum, kept).sigma)
         return sigmas[0] / sigmas[1] - 1
@@ -239,7 +241,7 @@ def smooth_spikes(runner: Runner) -> Check:
     height = Discrete(values=(2 / (width * math.sqrt(math.pi)),))
     spikes = Stamps(count=30, width=width, amplitude=height)
     sample = ModelSample.of(
-        model("white", shape=(64, 64), beam="2px", events={"spikes": spikes}), runner.seed
+        single_band("white", shape=(64, 64), beam="2px", events={"spikes": spikes}), runner.seed
     )
     split = Split(*np.split(np.arange(8192), [512, 2048]))
     (fold,) = fit_ladder(
@@ -280,7 +282,7 @@ def solvable_confusion(runner: Runner) -> Check:
 
 def _hot_pixels() -> NoiseModel:
     hot = HotPixels(fraction=0.1, rms=math.sqrt(5))
-    return model("white", name="hot pixels", shape=(64, 64), events={"hot": hot})
+    return single_band("white", name="hot pixels", shape=(64, 64), events={"hot": hot})
 
 
 def _recovers(ladder: Ceiling, eta: float) -> tuple[bool, str]:

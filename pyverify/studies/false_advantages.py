@@ -9,7 +9,7 @@ from pydantic import Field
 from scipy.optimize import elementwise
 
 from pyverify.api.ceiling import ceiling
-from pyverify.api.models import model
+from pyverify.api.models import single_band
 from pyverify.core.covariance import MatchedFilter
 from pyverify.core.effort import Effort
 from pyverify.core.estimate import Estimate
@@ -83,7 +83,7 @@ class FalseAdvantageTask(Task):
         from pyverify.score.fields import RUNGS
 
         setting = _SETTINGS[self.case]
-        noise, template = model(setting.noise, shape=(self.side, self.side)), setting.template
+        noise, template = single_band(setting.noise, shape=(self.side, self.side)), setting.template
         maps, rungs = self.maps(noise), RUNGS if self.rungs is None else self.rungs
         if self.case == "zeroed-mode":
             spurious = trust_every_mode(noise, maps, template)

@@ -24,6 +24,7 @@ from pyverify.data.map_files import files_named
 from pyverify.data.reading import MapOptions
 from pyverify.estimators.certification.result import Certification
 from pyverify.information.result import Ceiling
+from pyverify.noise.bands.noise import BandNoise
 from pyverify.noise.interface import Noise
 from pyverify.noise.modelled import ModelNoise
 
@@ -96,8 +97,8 @@ class NoiseTask(Task):
             depth=self.depth,
         )
         noise = resolve_noise(self.noise, **options)
-        if isinstance(noise, ModelNoise):
-            return ModelNoise(model(noise.model, **self.model))
+        if isinstance(noise, ModelNoise | BandNoise):
+            return resolve_noise(model(noise.model, **self.model))
         if self.model:
             raise InputError(f"{self.noise} is a file of maps, so it has no model to change")
         return noise

@@ -48,7 +48,8 @@ class _Stacked(Component):
         own = dict(self.part) | {name: values[name] for name in self.laws}
         if isinstance(modes, slice):
             plane = self.part.density(self.plane, modes, own)
-            return np.tile(plane, len(self.strengths) // self.plane.k.size) * self.strengths
+            copies = len(self.strengths) // self.plane.k.size
+            return np.asarray(np.tile(plane, copies) * self.strengths)
         return np.asarray(
             self.part.density(self.plane, modes % self.plane.k.size, own) * self.strengths[modes]
         )
@@ -56,7 +57,7 @@ class _Stacked(Component):
 
 @dataclass(frozen=True, eq=False)
 class StackedMixture:
-    """A model's Gaussian noise as a single-band mixture, and the change of `basis` that leads there."""
+    """A model's Gaussian noise as a single-band mixture, and the change of `basis` to that."""
 
     table: LatentTable
     basis: Matrices
