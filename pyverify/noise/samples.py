@@ -1,15 +1,13 @@
 """Whitened maps for the ladder: drawn from a model without end, or prepared from a user's files."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import permutations
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
-from pyverify.core.beams import Beam
-from pyverify.core.covariance import MatchedFilter
 from pyverify.core.effort import Effort
 from pyverify.core.grid import Grid
 from pyverify.core.seeds import stream
@@ -26,19 +24,21 @@ _FEW = 64
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Some whitened maps. The other fields are None where they would be all ones.
+    """Some whitened maps. The other fields are None where they would change nothing.
 
     Attributes:
-        modes: x̃, with E|x̃|² = 1 at the kept modes and 0 at the rest.
-        fade: How far each pixel can be trusted, from 0 at a gap to 1.
+        modes: x̃ as (map, band, ky, kx), with E|x̃|² = 1 at the kept modes and 0 at the rest.
+        fade: How far each pixel (map, y, x) can be trusted, from 0 at a gap to 1.
         scored: The positions at which a source is tested.
-        weights: The inverse of each pixel's variance.
+        weights: The inverse of each whitened pixel's variance, (map, band, y, x).
+        filled: The pixels that hold no data, but a draw that was put into a small hole.
     """
 
     modes: Complexes
     fade: Floats | None = None
     scored: Booleans | None = None
     weights: Floats | None = None
+    filled: Booleans | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,20 +55,24 @@ class Sample(ABC):
     """Noise as the ladder sees it.
 
     Attributes:
-        spectrum: The S(k) by which the maps were whitened.
-        kept: The modes that they have.
-        notes: What was done to them.
+        kept: The modes (band, ky, kx) that the maps have.
+        exact: Whether they were whitened by their true covariance, and not by an estimate.
     """
 
     grid: Grid
-    beam: Beam
-    spectrum: Floats
     kept: Booleans
-    notes: list[str]
+    exact: ClassVar[bool] = False
 
-    def matched_filter(self, template: Template) -> MatchedFilter:
-        """The filter for that spectrum."""
-        return MatchedFilter(template.on(self.grid, self.beam), self.spectrum, self.kept)
+    @abstractmethod
+    def source(self, template: Template) -> Complexes:
+        """The whitened modes (band, ky, kx) of a source of amplitude 1 at pixel (0, 0).
+
+        Their total power is σ_MF⁻².
+        """
+
+    def nulled(self, template: Template) -> Complexes | None:
+        """The same for a spectrum that must not leak into the amplitude, if there is one."""
+        return None
 
     @abstractmethod
     def batch(self, indices: Integers) -> Batch:
@@ -84,51 +88,77 @@ class Sample(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class ModelSample(Sample):
-    """A model's maps, whitened by its exact spectrum."""
+class DrawnSample(Sample):
+    """Maps without end, whitened by their true covariance. Any index names a fresh one."""
 
-    model: NoiseModel
-    seed: int
-
-    @classmethod
-    def of(cls, model: NoiseModel, seed: int) -> Self:
-        """The sample for that seed."""
-        return cls(model.grid, model.visible_beam, model.mean_spectrum, model.kept, [], model, seed)
-
-    def whiten(self, modes: Complexes) -> Complexes:
-        """x̃ for the modes of the model's maps."""
-        whitening = self.kept / np.sqrt(np.where(self.kept, self.spectrum, 1))
-        return (modes * whitening).astype(np.complex64)
-
-    def batch(self, indices: Integers) -> Batch:
-        """Those maps. Map processing changes only modes that are not kept."""
-        return Batch(self.whiten(draw_modes(self.model, list(_LADDER_START + indices), self.seed)))
+    exact = True
 
     def splits(self, effort: Effort, seed: int) -> Sequence[Split]:
         """Fresh maps for each purpose."""
         scale = np.clip(128**2 / self.grid.size, 0.25, 4)
-        sizes = effort.pick((8192, 128, 384), (49152, 512, 3072), (131072, 1024, 12288))
+        sizes = effort.pick((8192, 128, 384), (49152, 256, 3072), (131072, 1024, 12288))
         ends = np.cumsum(scale * np.array(sizes)).astype(int)
         return [Split(*np.split(np.arange(ends[-1]), ends[:-1]))]
 
 
 @dataclass(frozen=True, eq=False)
+class ModelSample(DrawnSample):
+    """The maps of a model with one band."""
+
+    model: NoiseModel
+    seed: int
+    whitening: Floats
+
+    @classmethod
+    def of(cls, model: NoiseModel, seed: int) -> Self:
+        """The sample for that seed."""
+        whitening = model.kept / np.sqrt(np.where(model.kept, model.mean_spectrum, 1))
+        return cls(model.grid, model.kept[None], model, seed, whitening)
+
+    def source(self, template: Template) -> Complexes:
+        """The source through the model's beam."""
+        return np.asarray(self.model.matched_filter(template).source.modes * self.whitening)[None]
+
+    def batch(self, indices: Integers) -> Batch:
+        """Those maps. Map processing changes only modes that are not kept."""
+        modes = draw_modes(self.model, list(_LADDER_START + indices), self.seed)
+        return Batch((modes * self.whitening).astype(np.complex64)[:, None])
+
+
+@dataclass(frozen=True, eq=False)
 class StoredSample(Sample):
-    """A user's maps or tiles, whitened by their own smooth spectrum."""
+    """A user's maps or tiles, whitened by their own covariance.
+
+    Attributes:
+        groups: The independent field or block that each comes from.
+        block: The pixels of a tile that it may score, where `fade` is 1.
+        sources, nulls: What `source` and `nulled` return.
+    """
 
     modes: Complexes
     groups: Integers
-    fade: Floats | None
-    block: Booleans | None
-    weights: Floats | None
+    sources: Callable[[Template], Complexes]
+    fade: Floats | None = None
+    block: Booleans | None = None
+    weights: Floats | None = None
+    filled: Booleans | None = None
+    nulls: Callable[[Template], Complexes | None] = lambda _: None
+
+    def source(self, template: Template) -> Complexes:
+        """The source as the prepared maps show it."""
+        return self.sources(template)
+
+    def nulled(self, template: Template) -> Complexes | None:
+        """The nulled spectrum as they show it."""
+        return self.nulls(template)
 
     def batch(self, indices: Integers) -> Batch:
         """Those maps."""
-        weights = None if self.weights is None else self.weights[indices]
-        if self.fade is None or self.block is None:
-            return Batch(self.modes[indices], weights=weights)
-        fade = self.fade[indices]
-        return Batch(self.modes[indices], fade, (fade == 1) & self.block, weights)
+        fade, weights, filled = (
+            None if x is None else x[indices] for x in (self.fade, self.weights, self.filled)
+        )
+        scored = None if fade is None or self.block is None else (fade == 1) & self.block
+        return Batch(self.modes[indices], fade, scored, weights, filled)
 
     def splits(self, effort: Effort, seed: int) -> Sequence[Split]:
         """One split of plentiful data. Scarce data are cross-fitted, so that all get measured."""

@@ -1,106 +1,148 @@
-"""All the rungs side by side: fitted on one split, and measured in one pass."""
+"""The rungs side by side, and the score g(x) that a mix of their fields makes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
 from pyverify.core.errors import unknown_name
 from pyverify.core.grid import Grid
-from pyverify.core.tensors import as_tensor, to_maps, to_modes
-from pyverify.core.types import Floats, Integers
-from pyverify.noise.samples import Batch
-from pyverify.score.conv import Conv
-from pyverify.score.moments import MomentMeter, Moments, band_index
-from pyverify.score.pointwise import Pointwise
-from pyverify.score.polynomial import Cubic, Quadratic
-from pyverify.score.reweight import Reweight
-from pyverify.score.rung import Rung, Training, differentiate
+from pyverify.core.types import Complexes, Floats
+from pyverify.score.algebraic import Cubic, Pointwise, Quadratic
+from pyverify.score.cascade import Cascade
+from pyverify.score.moments import ring_index
+from pyverify.score.rung import Arrays, Rung, weighted
 
-_KINDS: dict[str, type[Rung]] = {
-    kind.name: kind for kind in (Reweight, Pointwise, Quadratic, Cubic, Conv)
-}
-RUNGS = tuple(_KINDS)
-"""The nonlinear rungs, from the simplest class of estimator to the richest."""
+LINEAR, REWEIGHT, CONV = "linear", "reweight", "conv"
+PAPER_RUNGS = (REWEIGHT, Pointwise.name, Quadratic.name, Cubic.name, CONV)
+"""The paper's nonlinear rungs, from the simplest class of estimator to the richest."""
 
-_STEP = 3e-3
-_PROBED_PIXELS = 2**22
+RUNGS = (*PAPER_RUNGS, Cascade.name)
+NETWORKS = (REWEIGHT, CONV)
 
 
-class Fields(nn.Module):
-    """The whitened map, then the fields of each named rung.
+def make_rung(name: str, grid: Grid, resolution: float, device: str | None) -> Rung:
+    """An unfitted rung. Only the networks load torch, and only reweight has a resolution."""
+    if name not in RUNGS:
+        raise unknown_name("rung", name, (LINEAR, *RUNGS))
+    if name not in NETWORKS:
+        kinds: tuple[type[Rung], ...] = (Pointwise, Quadratic, Cubic, Cascade)
+        return next(kind for kind in kinds if kind.name == name)(grid)
+    import torch
 
-    The constructor's arguments and `state_dict()` are all that is needed to rebuild it.
+    from pyverify.score.networks import Conv, Reweight
+
+    with torch.random.fork_rng(devices=[]):
+        network = Reweight(grid, resolution) if name == REWEIGHT else Conv(grid)
+    network.place(device)
+    return network
+
+
+@dataclass(frozen=True, eq=False)
+class Fields:
+    """The linear fields, and then those of each rung.
+
+    Where the depth is uneven, with weights w, the linear fields are x and w·x, and a rung g gives
+    √w·g(√w·x). That is exact for noise whose level alone changes from place to place.
+
+    Attributes:
+        linear: How many linear fields there are: 2 with weights, and else 1.
+        resolution: That of the reweight rung.
     """
 
-    def __init__(self, grid: Grid, names: Sequence[str], resolution: float) -> None:
-        super().__init__()
-        self.grid, self.names, self.resolution = grid, tuple(names), resolution
-        self.rungs: list[Rung] = []
-        for name in names:
-            if name not in _KINDS:
-                raise unknown_name("rung", name, RUNGS)
-            with torch.random.fork_rng(devices=[]):
-                rung = Reweight(grid, resolution) if name == Reweight.name else _KINDS[name](grid)
-            self.rungs.append(rung)
-            self.add_module(name, rung)
+    grid: Grid
+    rungs: Sequence[Rung]
+    linear: int = 1
+    resolution: float = 1.0
 
-    def only(self, name: str) -> "Fields":
-        """Just that rung, sharing its fitted state."""
-        fields = Fields(self.grid, (), self.resolution)
-        fields.names, fields.rungs = (name,), [self.rungs[self.names.index(name)]]
-        return fields
+    def __call__(self, jet: Complexes, weights: Floats | None) -> Complexes:
+        """The jet of all fields, (1 + probes, map, field, band, ky, kx)."""
+        roots = None if weights is None or self.linear == 1 else np.sqrt(weights)
+        levelled = jet if roots is None else weighted(self.grid, jet, roots)
+        parts = [levelled[:, :, None]] * (self.linear - 1) + [x(levelled) for x in self.rungs]
+        if roots is not None:
+            parts = [weighted(self.grid, part, roots[:, None]) for part in parts]
+        return np.concatenate([jet[:, :, None], *parts], axis=2)
 
-    def columns(self, first: int) -> dict[str, list[int]]:
-        """The positions of each rung's fields, after `first` linear ones."""
-        ends = first + np.cumsum([rung.width for rung in self.rungs])
-        return {
-            r.name: list(range(end - r.width, end)) for r, end in zip(self.rungs, ends, strict=True)
-        }
+    @property
+    def columns(self) -> dict[str, list[int]]:
+        """The positions of each rung's fields."""
+        ends = self.linear + np.cumsum([rung.width for rung in self.rungs], dtype=int)
+        pairs = zip(self.rungs, ends, strict=True)
+        return {rung.name: list(range(end - rung.width, end)) for rung, end in pairs}
 
-    def forward(self, modes: Tensor) -> Tensor:
-        """(n, fields, ny, nx//2 + 1)."""
-        return torch.cat([modes[:, None], *(rung(modes) for rung in self.rungs)], dim=1)
+    def only(self, names: Sequence[str]) -> tuple["Fields", list[int]]:
+        """Just those rungs, and the positions that all their fields have here."""
+        rungs = [rung for rung in self.rungs if rung.name in names]
+        columns = [*range(self.linear), *(i for rung in rungs for i in self.columns[rung.name])]
+        return Fields(self.grid, rungs, self.linear, self.resolution), columns
 
-    def score(self, modes: Tensor, coefficients: Floats) -> Tensor:
-        """The whitened score ŝ(x), from a head's coefficients. Rungs that it omits are not run."""
-        weights = as_tensor(coefficients.T[:, band_index(self.grid)], modes.device)
-        total = weights[0] * modes
-        for rung, columns in zip(self.rungs, self.columns(1).values(), strict=True):
-            if coefficients[:, columns].any():
-                total = total + (weights[columns] * rung(modes)).sum(dim=1)
-        return total
 
-    def measure(
-        self, training: Training, meter: MomentMeter, maps: Integers, label: str
-    ) -> Moments:
-        """The moments of each independent group of those maps. A weight map comes first."""
-        repeats = int(
-            np.clip(
-                _PROBED_PIXELS // (len(maps) * self.grid.size), 1, training.effort.pick(2, 8, 16)
-            )
-        )
-        tiled = training.sample.batch(maps[:1]).scored is not None
+@dataclass(frozen=True, eq=False)
+class Score:
+    """A fitted field g(x) of whitened maps, which is x itself in Gaussian noise.
 
-        def one_probe(batch: Batch, indices: Integers, repeat: int) -> Moments:
-            modes = training.tensor(batch.modes)
-            probes = training.probes(f"measure {repeat}", indices[0], len(indices))
-            values, tangents = differentiate(self, modes, probes, _STEP)
-            if batch.weights is not None:
-                weights = training.tensor(batch.weights)
-                values, tangents = (
-                    torch.cat(
-                        [x[:, :1], to_modes(to_maps(y, self.grid) * weights)[:, None], x[:, 1:]], 1
-                    )
-                    for x, y in ((values, modes), (tangents, probes))
-                )
-            return meter(batch, values, tangents, probes)
+    For a whitened source t, (t ⋆ g)(p) is the slope of the log likelihood of a source at p.
 
-        def measure(batch: Batch, indices: Integers) -> Moments:
-            parts = [one_probe(batch, indices, repeat) for repeat in range(repeats if tiled else 1)]
-            return Moments.joined(parts).grouped(np.tile(np.arange(len(indices)), len(parts)))
+    Attributes:
+        coefficients: The weight (ring, field) of each field.
+    """
 
-        pixels = min((rung.batch_pixels for rung in self.rungs), default=Rung.batch_pixels)
-        moments = Moments.joined(list(training.over(maps, measure, label, pixels)))
-        return moments.grouped(training.sample.group(maps))
+    fields: Fields
+    coefficients: Floats
+
+    @classmethod
+    def of(cls, fields: Fields, coefficients: Floats) -> Self:
+        """The mix, without the rungs that it makes no use of."""
+        used = [name for name, own in fields.columns.items() if coefficients[:, own].any()]
+        fewer, columns = fields.only(used)
+        return cls(fewer, coefficients[:, columns])
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether nothing beyond a linear filter was found."""
+        return not self.fields.rungs
+
+    def __call__(self, modes: Complexes, weights: Floats | None = None) -> Complexes:
+        """The modes of g, for whitened modes (map, band, ky, kx) and their `Batch.weights`."""
+        return np.asarray(self.jet(modes[None], weights)[0])
+
+    def with_tangent(
+        self, modes: Complexes, direction: Complexes, weights: Floats | None = None
+    ) -> tuple[Complexes, Complexes]:
+        """g, and its derivative as the modes move in that direction."""
+        value, tangent = self.jet(np.stack(np.broadcast_arrays(modes, direction)), weights)
+        return value, tangent
+
+    def jet(self, jet: Complexes, weights: Floats | None = None) -> Complexes:
+        """g and its derivatives, for the modes and then any number of directions."""
+        mix = self.coefficients.T.astype(np.float32)[:, None, ring_index(self.fields.grid)]
+        fields = self.fields(jet.astype(np.complex64, copy=False), weights)
+        fields *= mix
+        return np.asarray(fields.sum(axis=2))
+
+    def state(self) -> tuple[dict[str, Any], Arrays]:
+        """The settings and the arrays from which `restore` rebuilds the score."""
+        fields, arrays = self.fields, {"coefficients": self.coefficients}
+        for rung in fields.rungs:
+            arrays |= {f"fields/{rung.name}.{key}": value for key, value in rung.state().items()}
+        settings = {"rungs": list(fields.columns), "resolution": fields.resolution}
+        return settings, {name: np.ascontiguousarray(value) for name, value in arrays.items()}
+
+    @classmethod
+    def restore(
+        cls,
+        grid: Grid,
+        settings: Mapping[str, Any],
+        arrays: Mapping[str, Any],
+        device: str | None = None,
+    ) -> Self:
+        """Rebuild a score for maps on that grid. Other settings and arrays are ignored."""
+        rungs = [make_rung(x, grid, settings["resolution"], device) for x in settings["rungs"]]
+        for rung in rungs:
+            prefix = f"fields/{rung.name}."
+            rung.load({k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)})
+        coefficients = arrays["coefficients"]
+        linear = coefficients.shape[1] - sum(rung.width for rung in rungs)
+        return cls.of(Fields(grid, rungs, linear, settings["resolution"]), coefficients)

@@ -1,26 +1,28 @@
-"""What every rung is, and what it is fitted from."""
+"""What every rung is, and what it is fitted from.
 
-from abc import abstractmethod
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+A rung works on *jets*: arrays (1 + probes, map, band, ky, kx) that hold the whitened modes and then
+the directions along which a derivative is wanted. It returns its fields' values and derivatives.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
 from pyverify.core.effort import Effort
 from pyverify.core.grid import Grid
 from pyverify.core.progress import track
 from pyverify.core.seeds import stream
-from pyverify.core.tensors import as_tensor, to_maps, to_modes
 from pyverify.core.threads import thread_map
-from pyverify.core.types import Floats, Integers
+from pyverify.core.types import Complexes, Floats, Integers
 from pyverify.noise.samples import Batch, Sample, Split
 
 Result = TypeVar("Result")
+Arrays = dict[str, Any]
 
-_BATCH_PIXELS = 2**15
+BATCH_PIXELS = 2**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,51 +41,53 @@ class Training:
     effort: Effort
     share: float
     seed: int
-    device: torch.device
-
-    def tensor(self, values: Any) -> Tensor:
-        """The array on the device."""
-        return as_tensor(values, self.device)
 
     def first(self, indices: Integers, pixels: float) -> Integers:
         """As many of the maps as make up about that many pixels."""
         return indices[: max(1, round(pixels / self.sample.grid.size))]
 
+    def batch(self, indices: Integers) -> Batch:
+        """Those maps as a rung reads them: each pixel in units of its own noise."""
+        batch = self.sample.batch(indices)
+        if batch.weights is None:
+            return batch
+        levelled = weighted(self.sample.grid, batch.modes, np.sqrt(batch.weights))
+        return replace(batch, modes=levelled)
+
+    def pieces(self, indices: Integers, pixels: int = BATCH_PIXELS) -> list[Integers]:
+        """The maps in batches, which do not depend on the number of threads."""
+        size = max(1, pixels // self.sample.grid.size)
+        return np.split(indices, range(size, len(indices), size))
+
     def over(
         self,
         indices: Integers,
-        work: Callable[[Batch, Integers], Result],
+        work: Callable[[Integers], Result],
         label: str | None = None,
-        pixels: int = _BATCH_PIXELS,
+        pixels: int = BATCH_PIXELS,
     ) -> Iterator[Result]:
-        """`work(batch, its indices)` for the maps, in fixed batches, on all threads."""
-        size = max(1, pixels // self.sample.grid.size)
-        pieces = np.split(indices, range(size, len(indices), size))
-
-        def run(piece: Integers) -> Result:
-            with torch.no_grad():
-                return work(self.sample.batch(piece), piece)
-
-        results = thread_map(run, pieces)
+        """`work` for each batch of the maps, on all threads."""
+        pieces = self.pieces(indices, pixels)
+        results = thread_map(work, pieces)
         return iter(track(results, label, len(pieces))) if label else results
 
-    def probes(self, purpose: str, index: int, count: int) -> Tensor:
-        """White fields ε on the kept modes. Each |ε̃| is 1, so a filter has no probe noise."""
+    def jet(self, modes: Complexes, purpose: str, index: int, probes: int = 1) -> Complexes:
+        """The modes, then white probes ε. Each |ε̃| is 1, so a linear filter has no probe noise."""
         grid, rng = self.sample.grid, stream(self.seed, f"probe {purpose}", index)
-        white = to_modes(self.tensor(rng.standard_normal((count, *grid.shape), np.float32)))
-        scale = self.tensor(self.sample.kept) / torch.hypot(white.real, white.imag).clamp(min=1e-30)
-        return torch.complex(white.real * scale, white.imag * scale)
+        shape = (probes, len(modes), len(self.sample.kept), *grid.shape)
+        white = grid.forward(rng.random(shape, np.float32) - np.float32(0.5))
+        white *= self.sample.kept / np.maximum(np.abs(white), np.float32(1e-30))
+        return np.concatenate([modes[None], white])
 
 
-class Rung(nn.Module):
-    """Maps whitened modes (n, ny, nx//2 + 1) to the modes of `width` fields, (n, width, ...)."""
+class Rung(ABC):
+    """A class of estimator: a translation-equivariant map from whitened maps to `width` fields."""
 
     name: ClassVar[str]
     width: ClassVar[int] = 1
-    batch_pixels: ClassVar[int] = _BATCH_PIXELS
+    batch_pixels: ClassVar[int] = BATCH_PIXELS
 
     def __init__(self, grid: Grid) -> None:
-        super().__init__()
         self.grid = grid
 
     @abstractmethod
@@ -91,23 +95,50 @@ class Rung(nn.Module):
         """Learn the score."""
 
     @abstractmethod
-    def forward(self, modes: Tensor) -> Tensor:
-        """The fields."""
+    def __call__(self, jet: Complexes) -> Complexes:
+        """The fields' jet, (1 + probes, map, width, band, ky, kx)."""
 
-    def to_maps(self, modes: Tensor) -> Tensor:
-        """The maps with these modes."""
-        return to_maps(modes, self.grid)
+    @abstractmethod
+    def state(self) -> Arrays:
+        """The real arrays that were learnt."""
+
+    @abstractmethod
+    def load(self, arrays: Mapping[str, Any]) -> None:
+        """Take up the arrays that `state` returned."""
 
 
-def smoothings(grid: Grid, widths: tuple[float, ...]) -> Tensor:
+def weighted(grid: Grid, modes: Complexes, factors: Floats) -> Complexes:
+    """The modes of the maps after each pixel is multiplied by its factor."""
+    return grid.forward(grid.inverse(modes) * factors.astype(np.float32, copy=False))
+
+
+def apart(batch: Batch) -> Batch:
+    """Each band as a map of its own, for the rungs that treat all bands alike."""
+    bands = batch.modes.shape[1]
+    fade, scored = (
+        None if x is None else np.repeat(x, bands, axis=0) for x in (batch.fade, batch.scored)
+    )
+    return Batch(batch.modes.reshape(-1, 1, *batch.modes.shape[2:]), fade, scored)
+
+
+def smoothings(grid: Grid, widths: tuple[float, ...]) -> Floats:
     """Gaussian filters with those σ in pixels, each keeping white noise at unit variance."""
     filters = np.exp(-2 * (np.pi * np.array(widths)[:, None, None] * grid.k) ** 2)
-    return as_tensor(filters / np.sqrt(grid.total(filters**2) / grid.size)[:, None, None])
+    filters /= np.sqrt(grid.total(filters**2) / grid.size)[:, None, None]
+    return np.asarray(filters, np.float32)
 
 
 def differentiate(
-    field: Callable[[Tensor], Tensor], modes: Tensor, probes: Tensor, step: float
-) -> tuple[Tensor, Tensor]:
-    """A field's value, and its derivative along the probes, by a central difference."""
-    above, below = field(torch.cat([modes + step * probes, modes - step * probes])).chunk(2)
-    return (above + below) / 2, (above - below) / (2 * step)
+    field: Callable[[Complexes], Complexes], jet: Complexes, step: float
+) -> Complexes:
+    """The jet of a field, by central differences.
+
+    `field` takes one band's modes (n, ky, kx) to (n, width, ky, kx), and is applied to each band.
+    """
+    points = jet if len(jet) == 1 else jet[0] + step * np.concatenate([jet[1:], -jet[1:]])
+    values = field(points.reshape(-1, *jet.shape[3:]))
+    values = values.reshape(*points.shape[:3], *values.shape[1:]).swapaxes(2, 3)
+    if len(jet) == 1:
+        return values
+    above, below = np.split(values, 2)
+    return np.concatenate([(above[:1] + below[:1]) / 2, (above - below) / (2 * step)])
