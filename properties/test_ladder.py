@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.interpolate import CubicSpline
@@ -14,13 +13,11 @@ from properties.quadrature import ACCURACY, pixel_rules, smooth_functions
 from properties.theorems import mirrors
 from properties.tolerances import allowance
 from pyverify.core.templates import COMPACT
-from pyverify.core.tensors import as_tensor, to_maps, to_modes
 from pyverify.noise.bounds.pixels import pixel_law
 from pyverify.noise.samples import Batch, ModelSample
-from pyverify.score.head import fit_head
-from pyverify.score.moments import BANDS, MomentMeter, Moments, band_index
+from pyverify.score.evaluation import against_exact_filter, against_fitted_filter
+from pyverify.score.moments import RINGS, MomentMeter, Moments, fit_head, ring_index
 from pyverify.score.rung import differentiate
-from pyverify.score.scoring import against_exact_filter, against_fitted_filter
 
 MAPS = 48
 
@@ -28,10 +25,11 @@ MAPS = 48
 def measure(matched, field, modes, rng, step=0.01):
     """The moments of the map and of `field`, with probes whose modes have a modulus of 1."""
     grid = matched.source.grid
-    probes = to_modes(as_tensor(rng.standard_normal((len(modes), *grid.shape)))).sgn()
-    fields = differentiate(lambda x: torch.stack([x, field(x)], 1), as_tensor(modes), probes, step)
-    meter = MomentMeter(grid, matched.band[None], torch.device("cpu"))
-    return meter(Batch(modes), *fields, probes).source(0)
+    probes = np.exp(1j * np.angle(grid.forward(rng.standard_normal((len(modes), *grid.shape)))))
+    jet = np.array([modes, probes])[:, :, None]
+    fields = differentiate(lambda x: np.stack([x, field(x)], 1), jet, step).astype(np.complex64)
+    meter = MomentMeter(grid, np.sqrt(matched.band / grid.multiplicity)[None, None])
+    return meter(Batch(jet[0]), fields).mixed(np.ones(1))
 
 
 @mirrors("rung_le_information", "rung_at_score", "ceiling_eq_one_iff")
@@ -40,11 +38,11 @@ def test_a_linear_rung_falls_short_of_one_by_its_distance_from_the_filter(model,
     """Maps whose modes have a modulus of 1 make each second moment exact."""
     matched, grid = model.matched_filter(template), model.grid
     modes = np.exp(1j * np.angle(grid.forward(rng.standard_normal((3, *grid.shape)))))
-    gains, scales = 1 + rng.normal(0, 2) * grid.k, rng.uniform(0.5, 1.5, BANDS)
-    moments = measure(matched, lambda x: x * as_tensor(gains), modes, rng)
-    distance = np.sum(matched.band * (scales[band_index(grid)] * gains - 1) ** 2)
+    gains, scales = 1 + rng.normal(0, 2) * grid.k, rng.uniform(0.5, 1.5, RINGS)
+    moments = measure(matched, lambda x: x * gains, modes, rng)
+    distance = np.sum(matched.band * (scales[ring_index(grid)] * gains - 1) ** 2)
     assert moments.values(np.outer(scales, [0, 1])) == pytest.approx(1 - distance, abs=1e-3)
-    assert moments.values(np.outer(np.ones(BANDS), [1, 0])) == pytest.approx(1, abs=1e-3)
+    assert moments.values(np.outer(np.ones(RINGS), [1, 0])) == pytest.approx(1, abs=1e-3)
 
 
 @mirrors("cauchy_schwarz", "rung_le_information")
@@ -52,7 +50,9 @@ def test_a_linear_rung_falls_short_of_one_by_its_distance_from_the_filter(model,
 def test_the_moments_test_the_source_at_every_position(model, template, rng):
     matched, grid = model.matched_filter(template), model.grid
     (values,) = maps = rng.standard_normal((1, *grid.shape))
-    moments = measure(matched, lambda x: to_modes(to_maps(x, grid) ** 2), grid.forward(maps), rng)
+    moments = measure(
+        matched, lambda x: grid.forward(grid.inverse(x) ** 2), grid.forward(maps), rng
+    )
     # Column p is the whitened unit template at pixel p.
     whitened = matched.source.modes * np.sqrt(matched.precision * grid.size) * matched.sigma
     outputs = np.stack([values.ravel(), values.ravel() ** 2]) @ circulant(whitened, grid.shape)
@@ -64,7 +64,7 @@ def test_the_moments_test_the_source_at_every_position(model, template, rng):
 @mirrors("rung_le_information", "rung_at_score", "information_ordering")
 @given(st.lists(pixel_rules, min_size=1, max_size=2), generators)
 def test_a_head_is_the_best_rung_of_its_fields_and_reaches_eta_with_the_score(rules, rng):
-    """Each band has its own noise, and exact moments. The last field is the score."""
+    """Each ring has its own noise, and exact moments. The last field is the score."""
     grams, responses, eta = [], [], 0
     for rule, share in zip(rules, rng.dirichlet(np.ones(len(rules))), strict=True):
         bumps, gradients = smooth_functions(rng, rule.points, 2)
@@ -98,12 +98,12 @@ def test_a_measured_rung_falls_short_of_eta_by_its_distance_from_the_score(
     error = size * smooth_functions(rng, points[:, None], 3)[0] @ rng.standard_normal(3)
 
     def field(modes):
-        return to_modes(as_tensor(np.interp(to_maps(modes, grid).numpy(), points, score + error)))
+        return grid.forward(np.interp(grid.inverse(modes), points, score + error))
 
     moments = measure(
-        sample.matched_filter(COMPACT), field, sample.batch(np.arange(MAPS)).modes, rng
+        model.matched_filter(COMPACT), field, sample.batch(np.arange(MAPS)).modes[:, 0], rng
     )
-    rung = against_exact_filter(moments, np.outer(np.ones(BANDS), [0, 1])).estimate
+    rung = against_exact_filter(moments, np.outer(np.ones(RINGS), [0, 1])).estimate
     expected = law.eta - 32 * law.probabilities[order] @ error**2
     assert rung.value == pytest.approx(expected, abs=allowance(rung, MAPS - 1) + 1e-3)
 
@@ -113,9 +113,9 @@ def test_a_measured_rung_falls_short_of_eta_by_its_distance_from_the_score(
 def test_a_wrong_spectrum_cannot_pass_for_a_rung(model, template, rng):
     """Against the filter that is fitted on the same maps, a linear function scores exactly 1."""
     matched, grid = model.matched_filter(template), model.grid
-    misfit = rng.uniform(0.3, 3, BANDS)[band_index(grid)]
+    misfit = rng.uniform(0.3, 3, RINGS)[ring_index(grid)]
     modes = misfit * grid.forward(rng.standard_normal((12, *grid.shape)))
     # Any step is exact for a linear field, and a long one keeps float32 rounding out of it.
-    moments = measure(matched, lambda x: x * as_tensor(misfit), modes, rng, step=1)
-    rung = against_fitted_filter([(moments, rng.standard_normal((BANDS, 2)))], 1, 1).estimate
+    moments = measure(matched, lambda x: x * misfit, modes, rng, step=1)
+    rung = against_fitted_filter([moments], [rng.standard_normal((RINGS, 2))], [moments]).estimate
     assert (rung.value, rung.error) == pytest.approx((1, 0), abs=1e-3)

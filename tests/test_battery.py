@@ -11,7 +11,7 @@ from pyverify.noise.bounds.latents import LatentTable
 from pyverify.noise.bounds.pixels import PixelLaw
 from pyverify.noise.catalogue import catalogue
 from pyverify.noise.model import NoiseModel
-from pyverify.score import fields
+from pyverify.score.fields import Fields
 from pyverify.score.moments import MomentMeter, Moments
 from pyverify.studies import battery
 from pyverify.studies.battery import CHECKS, Runner
@@ -29,7 +29,11 @@ def wrap(patch, owner, name, change):
 
 
 def inflate_derivatives(patch):
-    wrap(patch, fields, "differentiate", lambda pair: (pair[0], 1.03 * pair[1]))
+    def inflated(jet):
+        jet[1:, :, 1:] *= 1.03
+        return jet
+
+    wrap(patch, Fields, "__call__", inflated)
 
 
 def favour_the_first_template(patch):

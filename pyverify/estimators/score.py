@@ -11,22 +11,20 @@ from functools import cache
 from typing import Any, Self
 
 import numpy as np
-import torch
 from scipy import integrate, interpolate, special
 
-from pyverify.core.beams import NO_BEAM, Image
+from pyverify.core.beams import Image
 from pyverify.core.effort import Effort
 from pyverify.core.progress import track
 from pyverify.core.templates import ImageTemplate, Template
-from pyverify.core.tensors import as_tensor, choose_device
 from pyverify.core.types import Floats, Integers
 from pyverify.estimators.base import Arrays, Card, Estimator, prefixed, under
-from pyverify.estimators.whitening import Whitener, in_pieces, load_module, module_arrays
+from pyverify.estimators.whitening import Whitener, in_pieces
 from pyverify.noise.bench.base import Bench
 from pyverify.noise.bench.simulated import ModelBench
 from pyverify.noise.samples import ModelSample, Sample, Split, StoredSample
-from pyverify.score.climb import fit_ladder
-from pyverify.score.fields import Fields
+from pyverify.score.fields import Score
+from pyverify.score.ladder import fit_scores
 
 _SHIFTS = (-2.6, -1.3, 0.0, 1.3, 2.6)
 """Where the score is evaluated, in σ_MF from the filter's value."""
@@ -41,15 +39,12 @@ class ScoreEstimator(Estimator):
     """Â = y + gain·δ − offset, for the linear filter's output y and the score's correction δ.
 
     Attributes:
-        coefficients: The head that combines the rungs' `fields` into the whitened score.
         gain: Fitted on noise. It is near 1 where the score helps, and near 0 where it does not.
     """
 
     weights: Floats
     whitener: Whitener
-    fields: Fields
-    coefficients: Floats
-    device: torch.device
+    score: Score
     gain: float = 1.0
     offset: float = 0.0
     shifts = True
@@ -72,17 +67,10 @@ class ScoreEstimator(Estimator):
             sample, split = _stored(bench, whitener)
             template = ImageTemplate(card.template, Image(whitener.grid.inverse(whitener.template)))
             held = split.validate
-        (fitted,) = fit_ladder(
+        (fitted,) = fit_scores(
             sample, [template], effort=effort, seed=card.seed, device=device, splits=[split]
         )
-        estimator = cls(
-            card,
-            bench.weights,
-            whitener,
-            fitted.fields,
-            fitted.coefficients(0),
-            fitted.training.device,
-        )
+        estimator = cls(card, bench.weights, whitener, fitted.score(0))
         estimator._calibrate(bench, held)
         return estimator
 
@@ -97,15 +85,11 @@ class ScoreEstimator(Estimator):
         norm, grid = whitener.information**0.5, whitener.grid
         unit, modes = whitener.template / norm, whitener(maps)
         modes -= grid.total((modes * unit.conj()).real)[:, None, None] * unit
-        residual, step = as_tensor(modes, self.device), as_tensor(unit, self.device)
-        probe = step.conj() * as_tensor(grid.multiplicity, self.device)
         scores = [
-            (self.fields.score(residual - shift * step, self.coefficients) * probe).real.sum(
-                dim=(1, 2)
-            )
+            grid.total((self.score((modes - shift * unit)[:, None])[:, 0] * unit.conj()).real)
             for shift in _SHIFTS
         ]
-        log_likelihoods = torch.stack(scores, 1).cpu().numpy() @ _integrals().T
+        log_likelihoods = np.stack(scores, 1) @ _integrals().T
         return np.column_stack([linear, special.softmax(log_likelihoods, axis=1) @ _LINE / norm])
 
     def _calibrate(self, bench: Bench, held: Integers) -> None:
@@ -125,33 +109,17 @@ class ScoreEstimator(Estimator):
 
     def state(self) -> tuple[dict[str, Any], Arrays]:
         """The filter, the whitener, the rungs and the calibration."""
-        settings = {"rungs": self.fields.names, "resolution": self.fields.resolution}
-        arrays = {"weights": self.weights, "coefficients": self.coefficients}
-        arrays |= prefixed("whitener", self.whitener.state()) | prefixed(
-            "fields", module_arrays(self.fields)
-        )
+        settings, arrays = self.score.state()
+        arrays |= {"weights": self.weights} | prefixed("whitener", self.whitener.state())
         return settings | {"gain": self.gain, "offset": self.offset}, arrays
 
     @classmethod
     def restore(cls, card: Card, arrays: Arrays, device: str | None) -> Self:
         """From those."""
-        settings, where, whitener = (
-            card.settings,
-            choose_device(device),
-            Whitener(**under("whitener", arrays)),
-        )
-        fields = Fields(whitener.grid, settings["rungs"], settings["resolution"])
-        load_module(fields, under("fields", arrays))
+        settings, whitener = card.settings, Whitener(**under("whitener", arrays))
+        score = Score.restore(whitener.grid, settings, arrays, device)
         calibration = float(settings["gain"]), float(settings["offset"])
-        return cls(
-            card,
-            arrays["weights"],
-            whitener,
-            fields.to(where),
-            arrays["coefficients"],
-            where,
-            *calibration,
-        )
+        return cls(card, arrays["weights"], whitener, score, *calibration)
 
 
 @cache
@@ -169,11 +137,9 @@ def _stored(bench: Bench, whitener: Whitener) -> tuple[StoredSample, Split]:
     modes = np.concatenate([whitener(maps).astype(np.complex64) for _, maps in bench.stream(count)])
     sample = StoredSample(
         grid=whitener.grid,
-        beam=NO_BEAM,
-        spectrum=np.ones(whitener.grid.mode_shape),
-        kept=whitener.gains > 0,
-        notes=[],
-        modes=modes,
+        kept=whitener.gains[None] > 0,
+        sources=lambda _: whitener.template[None],
+        modes=modes[:, None],
         groups=bench.groups[:count],
         fade=None,
         block=None,

@@ -59,6 +59,8 @@ def _cell(template: str, evidence: list[Evidence]) -> Cell:
     details = Details()
     for found in evidence:
         news = {name: getattr(found.details, name) for name in found.details.model_fields_set}
+        if "sigma_mf" in news and details.sigma_mf:
+            news |= _remeasured(details, news["sigma_mf"])
         details = details.model_copy(update=news)
     tiers = None
     for gaussian in filter(None, (found.surrogate for found in evidence)):
@@ -80,6 +82,13 @@ def _cell(template: str, evidence: list[Evidence]) -> Cell:
         notes=[note for found in evidence for note in found.notes],
         theorems=list(dict.fromkeys(name for found in evidence for name in found.theorems)),
     )
+
+
+def _remeasured(details: Details, sigma: float) -> dict[str, float | None]:
+    """What changes when σ_MF is measured on the maps. One that is stated as exact stands."""
+    if "sigma_mf_error" in details.model_fields_set and not details.sigma_mf_error:
+        return {"sigma_mf": details.sigma_mf, "sigma_mf_error": 0.0}
+    return {"sigma_peak": details.sigma_peak and details.sigma_peak * sigma / details.sigma_mf}
 
 
 def _judge(lower: Bound, upper: Bound | None, one_source: float | None) -> tuple[Outlook, str]:

@@ -125,7 +125,7 @@ def tightest_upper(evidence: list[Evidence]) -> Bound | None:
 
 
 def tightest_lower(evidence: list[Evidence]) -> Bound:
-    """The exact value if there is one. Else a bound stands until one beats it by more than chance."""
+    """The exact value, if any. Else a bound stands until one beats it by more than chance."""
     best = STAM
     for found in evidence:
         if found.lower is None:

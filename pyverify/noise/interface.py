@@ -31,7 +31,7 @@ class Description(Value):
 
 
 class Noise(ABC):
-    """Samples of a noise, and whichever bounds it knows. Each list has an entry for each template."""
+    """Samples of a noise, and whichever bounds it knows. Lists have an entry for each template."""
 
     @property
     @abstractmethod

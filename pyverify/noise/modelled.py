@@ -72,6 +72,7 @@ class ModelNoise(Noise):
         }
         details = Details(
             sigma_mf=matched.sigma,
+            sigma_mf_error=0.0,
             sigma_peak=matched.sigma * matched.source.peak,
             profile=Rings.of(matched),
         )

@@ -158,7 +158,7 @@ class Cascade(Rung):
         bands = power(shapes).sum(axis=1) * grid.multiplicity / grid.size
         for shape, band in zip(shapes, bands, strict=True):
             reach = _squared_frequency(grid, band)
-            factors = np.array([np.ones_like(reach), np.exp(-reach / 2), np.sqrt(reach), reach][:_VIEWS])
+            factors = np.array([np.ones_like(reach), np.exp(-reach / 2)])
             own = factors[:, None] * shape
             views.append(own / _rms(grid, own)[:, None, None, None])
         self.views = np.array(views, np.complex64)
@@ -235,7 +235,9 @@ class Cascade(Rung):
         def measure(piece: _Piece) -> tuple[Floats, Floats]:
             seen = self._view(piece.jet)
             self._catch_up(piece, seen)
-            features = _features(stage, *self._inputs(stage.background, piece.jet, seen, piece.score))
+            features = _features(
+                stage, *self._inputs(stage.background, piece.jet, seen, piece.score)
+            )
             linear = np.stack([piece.jet, piece.score], axis=1)
             if piece.window is not None:
                 features *= piece.window

@@ -142,7 +142,9 @@ class Score:
         rungs = [make_rung(x, grid, settings["resolution"], device) for x in settings["rungs"]]
         for rung in rungs:
             prefix = f"fields/{rung.name}."
-            rung.load({k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)})
+            rung.load(
+                {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
+            )
         coefficients = arrays["coefficients"]
         linear = coefficients.shape[1] - sum(rung.width for rung in rungs)
         return cls.of(Fields(grid, rungs, linear, settings["resolution"]), coefficients)

@@ -1,4 +1,4 @@
-"""Climbing the ladder: rungs are fitted on some maps, chosen on others, and measured on the rest."""
+"""The ladder: rungs are fitted on some maps, chosen on others, and measured on the rest."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -85,6 +85,7 @@ class Fold:
     """
 
     training: Training
+    sources: Sources
     fields: Fields
     heads: list[dict[str, Head]]
     scale: list[float]
@@ -93,6 +94,10 @@ class Fold:
     def split(self) -> Split:
         """Its maps."""
         return self.training.split
+
+    def measure(self, maps: Integers) -> Moments:
+        """The moments of its fields, for each independent group of those maps."""
+        return _measure(self.training, self.fields, self.sources, maps, "Measuring")
 
     def choice(self, template: int) -> str:
         """The rung that validates best."""
@@ -135,7 +140,7 @@ def fit_scores(
     grid, splits = sample.grid, splits or sample.splits(effort, seed)
     sources = Sources.of(sample, templates)
     shares = power(sources.modes[:: sources.each]).sum(axis=1) * grid.multiplicity
-    emphasis, meter = _emphasis(sample, shares), MomentMeter(grid, sources.modes)
+    emphasis = _emphasis(sample, shares)
     trainings = [
         Training(sample, split, emphasis, effort, 1 / len(splits), _seed(seed, number))
         for number, split in enumerate(splits)
@@ -165,10 +170,10 @@ def fit_scores(
     folds = []
     for training, own in zip(trainings, found, strict=True):
         fields = Fields(grid, own, linear, resolution)
-        moments = _measure(training, fields, meter, training.split.validate, "Validating")
+        moments = _measure(training, fields, sources, training.split.validate, "Validating")
         picked = [sources.pick(moments, number) for number in range(len(templates))]
         scale = [float(x.response[..., 0].sum()) for x in picked]
-        folds.append(Fold(training, fields, [_heads(x, fields) for x in picked], scale))
+        folds.append(Fold(training, sources, fields, [_heads(x, fields) for x in picked], scale))
     return folds
 
 
@@ -182,17 +187,13 @@ def climb(
 ) -> Ladder:
     """Fit the rungs, and measure them on maps that took no part in any fit or choice."""
     folds = fit_scores(sample, templates, rungs, effort=effort, seed=seed, device=device)
-    sources, numbers = Sources.of(sample, templates), range(len(templates))
-    meter, first = MomentMeter(sample.grid, sources.modes), folds[0]
+    first, numbers = folds[0], range(len(templates))
     maps = [fold.split.evaluate for fold in folds]
     if sample.exact and all(max(first.gains(number).values()) < _NOTHING for number in numbers):
         maps = [first.training.first(own, _NULL_PIXELS) for own in maps]
-    moments = [
-        _measure(fold.training, fold.fields, meter, own, "Measuring")
-        for fold, own in zip(folds, maps, strict=True)
-    ]
-    anchors = _anchors(first, sources, moments[0]) if sample.exact else [None] * len(templates)
-    evidence = [_evidence(folds, sources, moments, number, anchors[number]) for number in numbers]
+    moments = [fold.measure(own) for fold, own in zip(folds, maps, strict=True)]
+    anchors = _anchors(first, moments[0]) if sample.exact else [None] * len(templates)
+    evidence = [_evidence(folds, moments, number, anchors[number]) for number in numbers]
     controls = [
         _control(first.score(number), found.lower)
         if sample.exact and found.lower and found.lower.value > 1
@@ -269,10 +270,10 @@ def _variation(training: Training, shares: Floats) -> float:
 
 
 def _measure(
-    training: Training, fields: Fields, meter: MomentMeter, maps: Integers, label: str
+    training: Training, fields: Fields, sources: Sources, maps: Integers, label: str
 ) -> Moments:
     """The moments of each independent group of those maps. Scarce maps get several probes."""
-    sample = training.sample
+    sample, meter = training.sample, MomentMeter(fields.grid, sources.modes)
     affordable = _PROBED_PIXELS * training.share // (len(maps) * sample.grid.size)
     probes = 1 if sample.exact else int(np.clip(affordable, 1, training.effort.pick(2, 4, 16)))
 
@@ -302,7 +303,7 @@ def _heads(moments: Moments, fields: Fields) -> dict[str, Head]:
     return heads
 
 
-def _anchors(fold: Fold, sources: Sources, moments: Moments) -> list[evaluation.Anchor | None]:
+def _anchors(fold: Fold, moments: Moments) -> list[evaluation.Anchor | None]:
     """The reweight rung on many more of a model's maps, where it carries the gain.
 
     A mixture's information varies widely from map to map, and this rung is cheap to run.
@@ -312,8 +313,8 @@ def _anchors(fold: Fold, sources: Sources, moments: Moments) -> list[evaluation.
         return [None] * len(gains)
     maps, (fields, columns) = fold.split.evaluate, fold.fields.only([REWEIGHT])
     more = maps[-1] + 1 + np.arange(_MORE_MAPS * len(maps))
-    meter = MomentMeter(fields.grid, sources.modes)
-    extra = _measure(fold.training, fields, meter, more, "Measuring more maps")
+    sources = fold.sources
+    extra = _measure(fold.training, fields, sources, more, "Measuring more maps")
     anchors: list[evaluation.Anchor | None] = []
     for number, heads in enumerate(fold.heads):
         mix = heads[REWEIGHT].coefficients
@@ -324,13 +325,13 @@ def _anchors(fold: Fold, sources: Sources, moments: Moments) -> list[evaluation.
 
 def _evidence(
     folds: Sequence[Fold],
-    sources: Sources,
     moments: Sequence[Moments],
     template: int,
     anchor: evaluation.Anchor | None,
 ) -> Evidence:
     """One template's rungs. The bound is that of the rung that was chosen on validation maps."""
     exact, linear = folds[0].training.sample.exact, folds[0].fields.linear
+    sources = folds[0].sources
     plain = [sources.pick(own, template) for own in moments]
 
     def measured(names: Sequence[str], base: int = linear) -> evaluation.Measured:

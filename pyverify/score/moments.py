@@ -65,7 +65,7 @@ class Moments:
 
 
 class MomentMeter:
-    """Measures `Moments` for whitened sources (source, band, ky, kx) that have a total power of 1."""
+    """Measures `Moments` for whitened sources (source, band, ky, kx) with a total power of 1."""
 
     def __init__(self, grid: Grid, sources: Complexes) -> None:
         self._grid, self._filters = grid, np.asarray(sources.conj(), np.complex64)
@@ -95,7 +95,9 @@ class MomentMeter:
             flat *= self._roots
             for ring, part in enumerate(np.split(flat.view(np.float32), self._ends[:-1], axis=-1)):
                 gram[:, number, ring] = part[0] @ part[0].swapaxes(1, 2)
-                response[:, number, ring] = (part[1:] @ part[1:, :, 0, :, None]).mean(axis=0)[..., 0]
+                response[:, number, ring] = (part[1:] @ part[1:, :, 0, :, None]).mean(axis=0)[
+                    ..., 0
+                ]
         return Moments(gram, response)
 
 

@@ -2,7 +2,7 @@
 
 A stack of the maps on the peaks of a filtered map, less what Gaussian noise would give, is a better
 filter for those peaks. Repeating that is Hyvärinen's fixed-point iteration for independent
-components, here over filters. It finds glitches, stripes, and a foreground's spectrum between bands.
+components, here over filters. It finds glitches, stripes, and a foreground's colours.
 """
 
 from collections.abc import Sequence

@@ -234,8 +234,7 @@ def smooth_spikes(runner: Runner) -> Check:
 
     The beam is as wide as a spike, so the compact source sees the spikes' whole spectrum.
     """
-    from pyverify.core.tensors import reproducible
-    from pyverify.score.climb import fit_ladder
+    from pyverify.score.ladder import fit_scores
 
     width = 2 / FWHM_PER_SIGMA
     height = Discrete(values=(2 / (width * math.sqrt(math.pi)),))
@@ -244,7 +243,7 @@ def smooth_spikes(runner: Runner) -> Check:
         single_band("white", shape=(64, 64), beam="2px", events={"spikes": spikes}), runner.seed
     )
     split = Split(*np.split(np.arange(8192), [512, 2048]))
-    (fold,) = fit_ladder(
+    (fold,) = fit_scores(
         sample,
         [COMPACT, EXTENDED],
         rungs=["quadratic"],
@@ -253,11 +252,10 @@ def smooth_spikes(runner: Runner) -> Check:
         device=runner.device,
         splits=[split],
     )
-    with reproducible():
-        moments = fold.fields.measure(fold.training, fold.meter, split.evaluate, "Measuring")
+    moments = fold.measure(split.evaluate)
     gains = [
-        moments.source(i).values(heads["quadratic"].coefficients)
-        - moments.source(i).values(heads["linear"].coefficients)
+        fold.sources.pick(moments, i).values(heads["quadratic"].coefficients)
+        - fold.sources.pick(moments, i).values(heads["linear"].coefficients)
         for i, heads in enumerate(fold.heads)
     ]
     compact, lead = Estimate.from_samples(gains[0]), Estimate.from_samples(gains[1] - gains[0])

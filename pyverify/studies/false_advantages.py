@@ -19,6 +19,7 @@ from pyverify.core.seeds import stream
 from pyverify.core.templates import COMPACT, EXTENDED, Template
 from pyverify.core.types import Floats
 from pyverify.information.result import Ceiling
+from pyverify.noise.evidence import tightest_lower
 from pyverify.noise.model import NoiseModel
 from pyverify.noise.samples import StoredSample
 from pyverify.studies.tasks import Task
@@ -80,11 +81,11 @@ class FalseAdvantageTask(Task):
 
     def run(self, device: str | None = None) -> FalseAdvantage:
         """Draw the maps, and analyse them both ways."""
-        from pyverify.score.fields import RUNGS
+        from pyverify.score.fields import PAPER_RUNGS
 
         setting = _SETTINGS[self.case]
         noise, template = single_band(setting.noise, shape=(self.side, self.side)), setting.template
-        maps, rungs = self.maps(noise), RUNGS if self.rungs is None else self.rungs
+        maps, rungs = self.maps(noise), PAPER_RUNGS if self.rungs is None else self.rungs
         if self.case == "zeroed-mode":
             spurious = trust_every_mode(noise, maps, template)
         elif self.case == "no-floor":
@@ -178,26 +179,19 @@ def climb_raw_maps(
     device: str | None,
 ) -> Estimate:
     """The ladder's best rung with no preparation: maps taken as periodic, with zeros in holes."""
-    from pyverify.score.ascent import measure_ladder
-    from pyverify.score.climb import fit_ladder
+    from pyverify.score.ladder import climb
 
     grid = Grid((maps.shape[1], maps.shape[2]))
     modes = grid.forward(np.nan_to_num(maps.astype(float)))
     spectrum = power(modes).mean(axis=0)
     sample = StoredSample(
         grid=grid,
-        beam=model.beam,
-        spectrum=spectrum,
-        kept=np.ones(grid.mode_shape, bool),
-        notes=[],
-        modes=(modes / np.sqrt(spectrum)).astype(np.complex64),
+        kept=np.ones((1, *grid.mode_shape), bool),
+        modes=(modes / np.sqrt(spectrum)).astype(np.complex64)[:, None],
         groups=np.arange(len(maps)),
-        fade=None,
-        block=None,
-        weights=None,
+        sources=lambda shape: shape.on(grid, model.beam).modes[None] / np.sqrt(spectrum),
     )
-    fitted = fit_ladder(sample, [template], rungs=rungs, effort=effort, seed=seed, device=device)
-    best = measure_ladder(fitted, [template])[0].best
+    best = tightest_lower(climb(sample, [template], rungs, effort, seed, device).evidence)
     return Estimate(value=best.value, error=best.error)
 
 

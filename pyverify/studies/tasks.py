@@ -175,9 +175,9 @@ class CeilingTask(NoiseTask):
     def inputs(self) -> dict[str, str]:
         """The noise's, once the rungs are known to exist."""
         if self.rungs:
-            from pyverify.score.fields import RUNGS
+            from pyverify.score.fields import LINEAR, RUNGS
 
-            if unknown := [name for name in self.rungs if name not in RUNGS]:
+            if unknown := [name for name in self.rungs if name not in (LINEAR, *RUNGS)]:
                 raise unknown_name("rung", unknown[0], RUNGS)
         return super().inputs()
 

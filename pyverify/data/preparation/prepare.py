@@ -101,17 +101,16 @@ def prepare(
             "differ in level. The levels were made equal again, so a real difference is lost too."
         )
     by_map = len(np.unique(origins[:, 0])) >= MIN_GROUPS
+    weights = _weights(maps, grid, float(grid.total(kept)) / grid.size, modes, pieces, origins)
     return StoredSample(
         grid=grid,
-        beam=beam,
-        spectrum=spectrum / gain * scale**2,
-        kept=kept,
-        notes=notes,
-        modes=modes,
+        kept=kept[None],
+        modes=modes[:, None],
         groups=origins[:, 0] if by_map else np.arange(len(modes)),
+        sources=lambda template: maps.source(template, grid) * whitening * gain**0.5 / scale,
         fade=None if pieces is None else pieces.fade,
         block=None if pieces is None else pieces.block,
-        weights=_weights(maps, grid, float(grid.total(kept)) / grid.size, modes, pieces, origins),
+        weights=None if weights is None else weights[:, None],
     )
 
 
