@@ -32,7 +32,7 @@ from pyverify.noise.model import NoiseModel
 from pyverify.noise.observed import MapNoise
 from pyverify.noise.samples import ModelSample, Sample
 
-_MAX_WHOLE_PIXELS = 256**2
+MAX_WHOLE_PIXELS = 256**2
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +103,7 @@ class ModelNoise(Noise):
     def sample(self, templates: Sequence[Template], effort: Effort, seed: int) -> Sample:
         """Fresh maps for each purpose. Large ones are cut up, as a user's would be."""
         model = self.model
-        if model.grid.size <= _MAX_WHOLE_PIXELS:
+        if model.grid.size <= MAX_WHOLE_PIXELS:
             return ModelSample.of(model, seed)
         count = max(1, effort.pick(2**22, 2**24, 2**26) // model.grid.size)
         maps = Dataset.of(

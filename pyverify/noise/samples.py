@@ -15,7 +15,7 @@ from pyverify.core.templates import Template
 from pyverify.core.types import Booleans, Complexes, Floats, Integers
 from pyverify.noise.model import NoiseModel, draw_modes
 
-_LADDER_START = 2**40
+LADDER_START = 2**40
 """The index of a model's first map for the ladder, far from any that a user draws."""
 
 _PLENTY = 2000
@@ -121,7 +121,7 @@ class ModelSample(DrawnSample):
 
     def batch(self, indices: Integers) -> Batch:
         """Those maps. Map processing changes only modes that are not kept."""
-        modes = draw_modes(self.model, list(_LADDER_START + indices), self.seed)
+        modes = draw_modes(self.model, list(LADDER_START + indices), self.seed)
         return Batch((modes * self.whitening).astype(np.complex64)[:, None])
 
 

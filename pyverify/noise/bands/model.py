@@ -17,7 +17,7 @@ from pyverify.core.grid import Grid
 from pyverify.core.multifilter import Matrices, MultiFilter, mix, whitener
 from pyverify.core.record import Parameters
 from pyverify.core.seeds import stream
-from pyverify.core.spectra import Tuning, check_null, resolve_sed, to_ghz
+from pyverify.core.spectra import Sed, Tuning, check_null, resolve_sed, to_ghz
 from pyverify.core.templates import COMPACT, Template
 from pyverify.core.threads import thread_map
 from pyverify.core.types import Complexes, Floats
@@ -123,17 +123,24 @@ class BandModel(Parameters):
             for name, unit, beam in zip(self.bands, self.unit, self.beam, strict=True)
         ]
 
-    def sources(self, template: Template, grid: Grid) -> tuple[Complexes, Complexes | None]:
-        """The modes of a source of amplitude 1 at pixel (0, 0), and those of the nulled one."""
+    @cached_property
+    def spectra(self) -> tuple[Sed, Sed | None]:
+        """The source's spectrum, and the nulled one."""
         if self.sed is None:
             raise InputError(
                 f"{self.name} has {len(self.bands)} bands, so it needs the source's spectrum. "
                 "Give --sed, such as 1,0.6,0.3 or dust:35,1.8,2."
             )
-        source = resolve_sed(self.sed, self.tunings).modes(template, grid, self.beam)
-        if self.null is None:
+        null = None if self.null is None else resolve_sed(self.null, self.tunings, "--null")
+        return resolve_sed(self.sed, self.tunings), null
+
+    def sources(self, template: Template, grid: Grid) -> tuple[Complexes, Complexes | None]:
+        """The modes of a source of amplitude 1 at pixel (0, 0), and those of the nulled one."""
+        sed, null = self.spectra
+        source = sed.modes(template, grid, self.beam)
+        if null is None:
             return source, None
-        nulled = resolve_sed(self.null, self.tunings, "--null").modes(template, grid, self.beam)
+        nulled = null.modes(template, grid, self.beam)
         check_null(source, nulled)
         return source, nulled
 

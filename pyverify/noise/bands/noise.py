@@ -10,14 +10,18 @@ from pyverify.core.covariance import MatchedFilter
 from pyverify.core.effort import Effort
 from pyverify.core.estimate import Bound, Estimate
 from pyverify.core.grid import power
-from pyverify.core.multifilter import BandGain, MultiFilter
+from pyverify.core.multifilter import BandGain, Matrices, MultiFilter, mix, whitener
 from pyverify.core.templates import Source, Template
+from pyverify.core.types import Complexes, Integers
+from pyverify.data.dataset import ArrayPlanes, Band, Dataset
 from pyverify.data.shapes import resolve_templates
 from pyverify.noise.bands.mixture import StackedMixture
 from pyverify.noise.bands.model import BandModel, invertible
 from pyverify.noise.evidence import BASICS, Details, Evidence, Rings, tightest_lower
 from pyverify.noise.interface import Description, Noise
-from pyverify.noise.samples import Sample
+from pyverify.noise.modelled import MAX_WHOLE_PIXELS
+from pyverify.noise.observed import MapNoise
+from pyverify.noise.samples import LADDER_START, Batch, DrawnSample, Sample
 
 _ONE = Estimate(value=1)
 
@@ -83,8 +87,45 @@ class BandNoise(Noise):
         return found
 
     def sample(self, templates: Sequence[Template], effort: Effort, seed: int) -> Sample:
-        """Fresh maps for each purpose."""
-        raise NotImplementedError
+        """Fresh maps for each purpose. Large ones are cut up, as a user's would be."""
+        model = self.model
+        if model.grid.size <= MAX_WHOLE_PIXELS:
+            kept = np.ones((len(model.bands), *model.grid.mode_shape), bool)
+            return BandSample(model.grid, kept, model, seed, whitener(model.covariance))
+        count = max(1, effort.pick(2**22, 2**24, 2**26) // (len(model.bands) * model.grid.size))
+        sed, null = model.spectra
+        maps = Dataset(
+            model.name,
+            ArrayPlanes(model.draw(count, seed=seed), banded=True),
+            tuple(Band(beam) for beam in model.beam),
+            unfiltered=True,
+            sed=sed,
+            null=null,
+        )
+        return MapNoise(maps, keep_sources=True).sample(templates, effort, seed)
+
+
+@dataclass(frozen=True, eq=False)
+class BandSample(DrawnSample):
+    """The maps of a model with bands, times its `whitening` matrix at each mode."""
+
+    model: BandModel
+    seed: int
+    whitening: Matrices
+
+    def source(self, template: Template) -> Complexes:
+        """The source with its spectrum, through each band's beam."""
+        return mix(self.whitening, self.model.sources(template, self.grid)[0])
+
+    def nulled(self, template: Template) -> Complexes | None:
+        """The same with the nulled spectrum."""
+        nulled = self.model.sources(template, self.grid)[1]
+        return None if nulled is None else mix(self.whitening, nulled)
+
+    def batch(self, indices: Integers) -> Batch:
+        """Those maps."""
+        modes = self.model.modes((LADDER_START + indices).tolist(), self.seed)
+        return Batch(mix(self.whitening, modes).astype(np.complex64))
 
 
 def complete_data_bound(model: BandModel, matched: MultiFilter) -> Evidence:
