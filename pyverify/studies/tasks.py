@@ -108,7 +108,9 @@ class NoiseTask(Task):
         noise = self.resolved()
         noise.templates(self.shapes)
         digests, names = {}, [*self.shapes, self.beam, self.mask, self.depth]
-        if isinstance(noise, ModelNoise):
+        if isinstance(noise, BandNoise):
+            digests["model"] = hashlib.sha256(noise.model.model_dump_json().encode()).hexdigest()
+        elif isinstance(noise, ModelNoise):
             own = noise.model
             image = own.beam.image.values.tobytes() if isinstance(own.beam, ImageBeam) else b""
             digests["model"] = hashlib.sha256(own.model_dump_json().encode() + image).hexdigest()
