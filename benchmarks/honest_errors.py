@@ -18,6 +18,8 @@ class Case:
     draw: Callable
     periodic: bool
     essential: list[str]
+    base: str = "white"
+    template: str = "compact"
 
 
 @dataclass(frozen=True)
@@ -51,16 +53,20 @@ CASES = {
     "heavy-tailed i.i.d.": Case(SMALL | {"events": HOT}, stack, True, ["pointwise"]),
     "mixture": Case(SMALL | {"spectrum": LEVELS, "floor": 0}, stack, True, ["reweight"]),
     "non-periodic map": Case({"shape": (256, 256), "events": HOT}, cutout, False, ["pointwise"]),
+    "sources": Case(SMALL | {"events": HOT}, stack, True, ["cascade"], template="gaussian:3px"),
+    "rare loud maps": Case(
+        {"shape": (32, 32)}, stack, True, ["reweight"], "pca-leakage", "extended"
+    ),
 }
 
 
 def run_case(name, *, seeds, rungs=None):
     case = CASES[name]
-    noise = pyverify.model("white", beam="2px", **case.changes)
-    truth = pyverify.ceiling(noise, "compact").lower.value
+    noise = pyverify.model(case.base, beam="2px", **case.changes)
+    truth = pyverify.ceiling(noise, case.template).lower.value
     options = {"beam": "2px", "periodic": case.periodic, "rungs": rungs, "effort": "quick"}
     bounds = [
-        pyverify.ceiling(case.draw(noise, seed), "compact", seed=seed, **options).lower
+        pyverify.ceiling(case.draw(noise, seed), case.template, seed=seed, **options).lower
         for seed in range(seeds)
     ]
     values, errors = np.array([(bound.value, bound.error) for bound in bounds]).T

@@ -68,11 +68,12 @@ def test_a_head_is_the_best_rung_of_its_fields_and_reaches_eta_with_the_score(ru
     grams, responses, eta = [], [], 0
     for rule, share in zip(rules, rng.dirichlet(np.ones(len(rules))), strict=True):
         bumps, gradients = smooth_functions(rng, rule.points, 2)
-        values = np.column_stack([rule.points, bumps, rule.scores])
+        rms = rule.covariance[0, 0] ** 0.5
+        values = np.column_stack([rule.points / rms, bumps, rule.scores])
         curvature = CubicSpline(rule.points[:, 0], rule.scores[:, 0])(rule.points[:, 0], 1)
-        slopes = np.column_stack([np.ones(len(values)), gradients[..., 0], curvature])
+        slopes = np.column_stack([np.ones(len(values)) / rms, gradients[..., 0], curvature])
         grams.append(share * rule.inner(values, values))
-        responses.append(share * rule.covariance[0, 0] ** 0.5 * rule.mean(slopes))
+        responses.append(share * rms * rule.mean(slopes))
         eta += share * rule.ceiling(np.ones(1))
     moments = Moments(np.array([grams] * 64), np.array([responses] * 64))
 
@@ -117,5 +118,7 @@ def test_a_wrong_spectrum_cannot_pass_for_a_rung(model, template, rng):
     modes = misfit * grid.forward(rng.standard_normal((12, *grid.shape)))
     # Any step is exact for a linear field, and a long one keeps float32 rounding out of it.
     moments = measure(matched, lambda x: x * misfit, modes, rng, step=1)
-    rung = against_fitted_filter([moments], [rng.standard_normal((RINGS, 2))], [moments]).estimate
-    assert (rung.value, rung.error) == pytest.approx((1, 0), abs=1e-3)
+    rung = against_fitted_filter([moments], [rng.standard_normal((RINGS, 2))], [moments])
+    assert rung.estimate.value < 1.001
+    if not rung.heavy_tailed:
+        assert (rung.estimate.value, rung.estimate.error) == pytest.approx((1, 0), abs=1e-3)

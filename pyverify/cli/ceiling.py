@@ -20,17 +20,21 @@ def ceiling(
         ),
     ] = None,
     maps_only: Annotated[
-        bool, typer.Option("--maps-only", help="For a model, run just the ladder on its maps.")
+        bool, typer.Option("--maps-only", help="Only the lower bound, from the maps alone.")
     ] = False,
     keep_sources: Annotated[
         bool, typer.Option("--keep-sources", help="In one survey map, do not mask bright objects.")
     ] = False,
     rung: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Run only this rung. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Fit only this class of estimator. Repeatable."),
     ] = None,
     effort: options.EffortLevel = Effort.STANDARD,
     seed: options.Seed = 0,
     device: options.Device = None,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", help="Also show what each method found.")
+    ] = False,
     as_json: options.Json = False,
     report: options.Report = None,
     **noise_options: Any,
@@ -54,10 +58,9 @@ def ceiling(
             device=device,
             **noise_options,
         )
-    summary = summarise(result)
-    show(summary, result, as_json=as_json)
+    show(summarise(result, verbose=verbose), result, as_json=as_json)
     if report is not None:
         from pyverify.core.page import write_page
         from pyverify.information.figures import figures
 
-        write_page(report, summary, figures(result), result)
+        write_page(report, summarise(result), figures(result), result)

@@ -45,11 +45,15 @@ def find_cells(noise: Noise, templates: Sequence[Template], options: Options) ->
         add(noise.known(templates, effort, seed))
     if not all(any(found.lower for found in own) for own in evidence):
         from pyverify.score.ladder import climb
+        from pyverify.score.uses import find_uses
 
         sample = noise.sample(templates, effort, seed)
         ladder = climb(sample, templates, options.rungs, effort, seed, options.device)
         add([[found] for found in ladder.evidence])
         if not options.maps_only:
+            for number, (own, found) in enumerate(zip(evidence, ladder.evidence, strict=True)):
+                if found.lower is not None and found.lower.exceeds_one:
+                    own.append(Evidence(details=Details(uses=find_uses(ladder.folds, number))))
             add(noise.refined(templates, ladder.controls, effort, seed))
     return [_cell(x.name, own) for x, own in zip(templates, evidence, strict=True)]
 
@@ -106,8 +110,8 @@ def _judge(lower: Bound, upper: Bound | None, one_source: float | None) -> tuple
         )
     if one_source is None:
         return "gain", (
-            "Run `pyverify stack` to collect the gain on a catalogue of faint sources. For one "
-            "source, `pyverify train score` makes an estimator, and `pyverify certify` measures it."
+            "To collect the gain, run `pyverify stack MAP --at CATALOGUE` for the mean flux of "
+            "faint sources, or `pyverify measure` for the flux of each."
         )
     if one_source < WORTHWHILE:
         return "gain", (

@@ -54,6 +54,23 @@ class Rings(Value):
         return cls(k=(rings / resolution).round(5).tolist(), band=band.tolist(), gain=gain)
 
 
+class Uses(Value):
+    """Who gets the gain of the best rung, from sources put into maps that it had not seen.
+
+    Attributes:
+        stack_limit: The amplitude, in σ_MF, up to which the score's response is proportional to
+            within 5%. A stack of fainter sources gets all of the rung's gain.
+        one_source: The gain in variance for one source, at any brightness.
+        habit: What a faint stack gains if point sources are subtracted before the matched filter.
+        habit_threshold: The significance over which that subtraction does best, of 2, 3 and 5σ.
+    """
+
+    stack_limit: Estimate
+    one_source: Estimate
+    habit: Estimate
+    habit_threshold: float
+
+
 class Details(Value):
     """What the methods find besides their bounds. Each sets only the fields that it knows.
 
@@ -61,6 +78,7 @@ class Details(Value):
         sigma_mf: The matched filter's standard deviation, in the template's amplitude.
         sigma_mf_error: Its standard error, which is 0 for a model.
         sigma_peak: The filter's error on the source's peak, in the map's unit.
+        jansky: The flux in Jy of a source whose peak is 1, where the map's unit tells that.
         bands: What the linear filter gains by joining the bands, where there are several.
         rungs: The lower bound from each class of estimator that was fitted.
         first_rung: The simplest of them that helps by more than 3 errors.
@@ -74,6 +92,7 @@ class Details(Value):
     sigma_mf: float = 0.0
     sigma_mf_error: float = 0.0
     sigma_peak: float | None = None
+    jansky: float | None = None
     bands: BandGain | None = Field(default=None, exclude_if=lambda gain: gain is None)
     rungs: dict[str, Estimate] = Field(default_factory=dict)
     first_rung: str | None = None
@@ -82,6 +101,7 @@ class Details(Value):
     chains: dict[str, Estimate] | None = None
     one_source: float | None = None
     weight_map: Estimate | None = None
+    uses: Uses | None = None
     heavy_tailed: bool = False
     channels: Channels | None = None
     latent: LatentInference | None = None

@@ -13,7 +13,7 @@ from pyverify.core.templates import Template
 from pyverify.core.types import Floats
 from pyverify.data.dataset import Dataset
 from pyverify.data.shapes import resolve_templates
-from pyverify.noise.bounds.chains import Control, SourceSampler, chain_bracket
+from pyverify.noise.bounds.chains import MATCHED_FILTER, Control, SourceSampler, chain_bracket
 from pyverify.noise.bounds.channels import channels
 from pyverify.noise.bounds.cumulants import summarise_events
 from pyverify.noise.bounds.latents import LatentTable
@@ -118,6 +118,7 @@ class ModelNoise(Noise):
         if (sampler := SourceSampler.for_model(self.model)) is None:
             return super().refined(templates, controls, effort, seed)
         filters = [self.model.matched_filter(template) for template in templates]
+        controls = [x if x.grid == self.model.grid else MATCHED_FILTER for x in controls]
         return [
             [
                 Evidence(

@@ -36,13 +36,18 @@ _PILOT_PIXELS = 2**18
 _NEGLIGIBLE = 1e-3
 """The share of the weight that lies in the finest modes, which the fit leaves out."""
 
-_WORTHWHILE = 0.002
+_WORTHWHILE = 0.01
 """A stage that adds less than this part of the information is the last."""
 
 _VIEWS = 2
-_SHARP = 0.8
+_SHARPNESS = 0.8
+"""A bend's slope, times the distance between knots."""
+
 _ORDER_PENALTY = 4.0
-_BACK = 0.25
+"""How much harder the ridge holds back each further order."""
+
+_BACKGROUND = 0.25
+"""The background's share of the power, times the information, as the events are first guessed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,12 +128,12 @@ class Cascade(Rung):
         shapes = event_shapes(training.sample, [(p.jet[0], p.window) for p in shown])
         weights = self._arrange(shapes, training.emphasis)
         solver, level = _Solver(self.rings, weights), 1.0
-        depth = pick(2, 3, 6)
+        depth = pick(2, 5, 8)
         for _ in track(range(depth), "Fitting the cascade", depth):
             blank = self._blank(pilot, level)
             sums = self._sums(blank, pieces, solver)
             mix, linear, gain, error = solver.solve(*sums, shapes=len(shapes))
-            if gain < max(2 * error, _WORTHWHILE * (1 + self.gain) / 4):
+            if gain < max(2 * error, _WORTHWHILE * level / 20):
                 break
             self.stages.append(replace(blank, mix=mix, linear=linear))
             self.gain += gain
@@ -206,7 +211,7 @@ class Cascade(Rung):
 
     def _blank(self, pilot: list[_Piece], level: float) -> Stage:
         """A stage whose bends suit the values that its inputs take. It has no mix yet."""
-        background = np.array([_BACK / level], np.float32)
+        background = np.array([_BACKGROUND / level], np.float32)
 
         def values(piece: _Piece) -> Floats:
             seen = self._view(piece.jet)
@@ -220,7 +225,7 @@ class Cascade(Rung):
         for inputs, quantiles in ((residual[0], _SCORE_KNOTS), (events[0], _EVENT_KNOTS)):
             places = np.moveaxis(np.quantile(inputs, quantiles, axis=-1), 0, -1)
             knots.append(places)
-            slopes.append(_SHARP / np.maximum(np.gradient(places, axis=-1), 1e-6))
+            slopes.append(_SHARPNESS / np.maximum(np.gradient(places, axis=-1), 1e-6))
         nothing = np.zeros(0, np.float32)
         bends = (np.concatenate(x, axis=-1).astype(np.float32) for x in (knots, slopes))
         stage = Stage(background, *bends, nothing, nothing, nothing)

@@ -11,6 +11,7 @@ from pyverify.core.types import Floats
 from pyverify.score.moments import Moments, solve
 
 _TAIL_SHARE = 0.5
+_LOUD = 4
 
 HEAVY_TAILS = {
     True: "A few of the simulated maps are far louder than the rest, and hold most of the error.",
@@ -82,7 +83,7 @@ def _quietened(folds: Sequence[Moments]) -> list[Moments] | None:
     """With heavy tails, the moments once the few loudest maps have the power of the next."""
     levels = [x.gram[..., 0, 0].sum(axis=1) / x.response[..., 0].sum(axis=1) for x in folds]
     pooled = np.concatenate(levels)
-    if not is_heavy_tailed(pooled):
+    if not (is_heavy_tailed(pooled) and pooled.max() > _LOUD * np.median(pooled)):
         return None
     cap = np.sort(pooled)[-1 - _few(len(pooled))]
     return [

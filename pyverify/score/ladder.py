@@ -196,7 +196,7 @@ def climb(
     evidence = [_evidence(folds, moments, number, anchors[number]) for number in numbers]
     controls = [
         _control(first.score(number), found.lower)
-        if sample.exact and found.lower and found.lower.value > 1
+        if found.lower and found.lower.value > 1
         else MATCHED_FILTER
         for number, found in enumerate(evidence)
     ]
@@ -221,7 +221,7 @@ def _serial(names: Sequence[str]) -> AbstractContextManager[Any]:
 
 
 def _control(score: Score, value: Estimate) -> Control:
-    return Control(lambda modes: score(modes[None, None])[0, 0], value)
+    return Control(lambda modes: score(modes[None, None])[0, 0], value, score.fields.grid)
 
 
 def _emphasis(sample: Sample, shares: Floats) -> Floats:

@@ -136,10 +136,15 @@ _TYPICAL_COUPLING = 1000
 
 @dataclass(frozen=True)
 class Control:
-    """A test function of the whitened modes, and its rung as measured on other maps."""
+    """A test function of one band's whitened modes, and its rung as measured on other maps.
+
+    Attributes:
+        grid: The grid that the function is for, or None if any will do.
+    """
 
     score: Callable[[Complexes], Complexes]
     rung: Estimate
+    grid: Grid | None = None
 
 
 MATCHED_FILTER = Control(lambda modes: modes, Estimate(value=1))
