@@ -9,6 +9,7 @@ from typing import Any
 __version__ = "0.1.0"
 
 _HOMES = {
+    "BandModel": "noise.bands.model",
     "Ceiling": "information.result",
     "Certification": "estimators.certification.result",
     "DenseMixture": "noise.dense",
@@ -29,7 +30,7 @@ _HOMES = {
     "observe": "api.observe",
     "prove": "proofs.verification",
     "register": "api.register",
-    "run_battery": "studies.battery.run",
+    "run_battery": "studies.battery",
     "run_campaign": "campaign.run",
     "simulate": "api.simulate",
     "train": "api.train",

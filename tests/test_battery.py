@@ -11,11 +11,10 @@ from pyverify.noise.bounds.latents import LatentTable
 from pyverify.noise.bounds.pixels import PixelLaw
 from pyverify.noise.catalogue import catalogue
 from pyverify.noise.model import NoiseModel
-from pyverify.score import fields
+from pyverify.score.fields import Fields
 from pyverify.score.moments import MomentMeter, Moments
-from pyverify.studies.battery import non_gaussian
-from pyverify.studies.battery.check import Runner
-from pyverify.studies.battery.run import CHECKS
+from pyverify.studies import battery
+from pyverify.studies.battery import CHECKS, Runner
 
 
 def wrap(patch, owner, name, change):
@@ -30,7 +29,11 @@ def wrap(patch, owner, name, change):
 
 
 def inflate_derivatives(patch):
-    wrap(patch, fields, "differentiate", lambda pair: (pair[0], 1.03 * pair[1]))
+    def inflated(jet):
+        jet[1:, :, 1:] *= 1.03
+        return jet
+
+    wrap(patch, Fields, "__call__", inflated)
 
 
 def favour_the_first_template(patch):
@@ -43,9 +46,9 @@ def favour_the_first_template(patch):
 
 
 def swap_the_templates(patch):
-    compact, extended = non_gaussian.COMPACT, non_gaussian.EXTENDED
-    patch.setattr(non_gaussian, "COMPACT", extended)
-    patch.setattr(non_gaussian, "EXTENDED", compact)
+    compact, extended = battery.COMPACT, battery.EXTENDED
+    patch.setattr(battery, "COMPACT", extended)
+    patch.setattr(battery, "EXTENDED", compact)
 
 
 FAULTS = {

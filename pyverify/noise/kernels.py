@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pyverify.core.jit import kernel
-from pyverify.core.types import Complexes, Floats
+from pyverify.core.types import Complexes, Floats, Integers
 
 
 @kernel
@@ -40,4 +40,28 @@ def scatter_sources(rng: np.random.Generator, count: int, aliases: Floats, pixel
     flux = np.zeros(pixels)
     for _ in range(count):
         flux[int(rng.random() * pixels)] += pick(aliases, rng.random())
+    return flux
+
+
+@kernel
+def fill_sources(rng: np.random.Generator, numbers: Integers, aliases: Floats) -> Floats:
+    """The flux in each pixel, which holds that number of sources."""
+    flux = np.zeros(len(numbers))
+    for pixel, number in enumerate(numbers):
+        for _ in range(number):
+            flux[pixel] += pick(aliases, rng.random())
+    return flux
+
+
+@kernel
+def scatter_coloured_sources(
+    rng: np.random.Generator, count: int, aliases: Floats, tilts: Floats, pixels: int
+) -> Floats:
+    """The same in each band, (band, pixel). A source's flux is times exp(tilt·u), u ~ N(0, 1)."""
+    flux = np.zeros((len(tilts), pixels))
+    for _ in range(count):
+        pixel, size = int(rng.random() * pixels), pick(aliases, rng.random())
+        colour = rng.standard_normal()
+        for band in range(len(tilts)):
+            flux[band, pixel] += size * math.exp(tilts[band] * colour)
     return flux
