@@ -15,6 +15,7 @@ from properties.models import (
     mixture_models,
     seeds,
     shapes,
+    spectra,
     templates,
 )
 from properties.operators import generators
@@ -103,6 +104,22 @@ def test_the_ceiling_lies_between_one_and_each_upper_bound(model, template, seed
     assert 1 - allowance(eta) - 1e-6 <= eta.value <= known * (1 + 1e-6)
     assert (complete is None) == (not model.background.any())
     assert complete is None or known <= complete * (1 + 1e-6)
+
+
+@mirrors("handing_over_only_raises_bound")
+@given(mixture_models, spectra, templates)
+def test_each_part_that_is_handed_over_raises_the_bound(model, fixed, template):
+    """First the latent, then the parts that vary, then a fixed part. Only the floor is left."""
+    model = model.replace(floor=0.5)
+    whole = model.replace(spectrum={**model.spectrum, "fixed": fixed})
+    matched, floor = whole.matched_filter(template), model.replace(spectrum={})
+    told = [
+        well_inferable_bound(LatentTable(whole), matched),
+        *(complete_data_bound(left, matched) for left in (whole, model, floor)),
+    ]
+    bounds = np.array([evidence.upper.value for evidence in told])
+    assert (bounds[:-1] <= bounds[1:] * (1 + 1e-6)).all()
+    assert bounds[-1] == pytest.approx((matched.sigma / floor.matched_filter(template).sigma) ** 2)
 
 
 amplitude_laws = discrete_laws(levels) | st.builds(

@@ -29,6 +29,6 @@ def test_names_are_unique():
 def test_the_manual_names_every_headline_theorem_and_no_other_name():
     page = (Path(__file__).parents[2] / "docs" / "proofs.md").read_text(encoding="utf-8")
     proved = page.partition("## What is proved")[2].partition("## What is assumed")[0]
-    named = set(re.findall(r"`([a-z]+(?:_[a-z]+)+)`", proved))
+    named = set(re.findall(r"`([a-z]+(?:_[a-z]+)+|stein)`", proved))
     assert {theorem.name for theorem in theorems() if theorem.headline} <= named
     assert named <= {theorem.name for theorem in theorems()}
