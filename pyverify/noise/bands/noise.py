@@ -17,6 +17,8 @@ from pyverify.data.dataset import ArrayPlanes, Band, Dataset
 from pyverify.data.shapes import resolve_templates
 from pyverify.noise.bands.mixture import StackedMixture
 from pyverify.noise.bands.model import BandModel, invertible
+from pyverify.noise.bands.parts import Sources
+from pyverify.noise.bounds.chains import Control, SourceSampler, chain_upper, chain_work
 from pyverify.noise.evidence import BASICS, Details, Evidence, Rings, tightest_lower
 from pyverify.noise.interface import Description, Noise
 from pyverify.noise.modelled import MAX_WHOLE_PIXELS
@@ -24,6 +26,7 @@ from pyverify.noise.observed import MapNoise
 from pyverify.noise.samples import LADDER_START, Batch, DrawnSample, Sample
 
 _ONE = Estimate(value=1)
+_NULL_STEPS = 41
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +107,15 @@ class BandNoise(Noise):
         )
         return MapNoise(maps, keep_sources=True).sample(templates, effort, seed)
 
+    def refined(
+        self, templates: Sequence[Template], controls: Sequence[Control], effort: Effort, seed: int
+    ) -> list[list[Evidence]]:
+        """The upper bound from posterior chains, where all the sources have one spectrum."""
+        filters = [self.model.matched_filter(template) for template in templates]
+        if (bounds := chain_bounds(self.model, filters, effort, seed)) is None:
+            return super().refined(templates, controls, effort, seed)
+        return [[Evidence(None, x.by("posterior chains"), ("two_chain_bound",))] for x in bounds]
+
 
 @dataclass(frozen=True, eq=False)
 class BandSample(DrawnSample):
@@ -139,6 +151,57 @@ def complete_data_bound(model: BandModel, matched: MultiFilter) -> Evidence:
     value = bare.information / matched.information
     upper = Bound(value=value, method="complete-data bound")
     return Evidence(None, upper, ("complete_data_bound",), Details(complete_data=value))
+
+
+def chain_bounds(
+    model: BandModel, filters: Sequence[MultiFilter], effort: Effort, seed: int
+) -> list[Estimate] | None:
+    """Upper bounds on η for one population of one spectrum on a Gaussian background, else None.
+
+    Once the background is white, the sources lie along one direction across the bands at each
+    mode. That direction is a single band of sources on white noise, for which the chains run. The
+    other directions are Gaussian. Under a null, any a − βb has at least the information that is
+    left about a, so the least of several is taken.
+    """
+    if model.laws or len(model.structure) != 1 or not invertible(model.background):
+        return None
+    grid, (sources,), white = model.grid, model.structure, whitener(model.background)
+    if not isinstance(sources, Sources) or sources.tilts.any():
+        return None
+    response = mix(white, sources.response)
+    length = np.sqrt(power(response).sum(axis=0))
+    ones = np.ones(grid.mode_shape)
+    if (sampler := SourceSampler.of(grid, sources.population, length + 0j, ones)) is None:
+        return None
+    direction = response / np.where(length > 0, length, 1)
+    spectrum = 1 + length**2 * sources.population.cumulant(2)
+    along, across, owners = [], [], []
+    for owner, matched in enumerate(filters):
+        for source in _candidates(matched):
+            whitened = mix(white, source) * matched.sigma
+            # A filter needs some power, which a source in other bands than the sources' lacks.
+            seen = np.maximum(np.abs((direction.conj() * whitened).sum(axis=0)), 1e-100)
+            along.append(MatchedFilter(Source("source", grid, seen + 0j), spectrum, ones > 0))
+            across.append(grid.total(power(whitened)).sum() - grid.total(seen**2))
+            owners.append(owner)
+    maps, sweeps = chain_work(sampler, *effort.pick((16, 96), (48, 256), (96, 1000)))
+    bounds: list[list[Estimate]] = [[] for _ in filters]
+    for index, eta in enumerate(chain_upper(sampler, along, maps, sweeps, seed)):
+        share = along[index].information
+        bound = Estimate(value=across[index] + share * eta.value, error=share * eta.error)
+        bounds[owners[index]].append(bound)
+    return [min(own, key=lambda bound: bound.value) for own in bounds]
+
+
+def _candidates(matched: MultiFilter) -> list[Complexes]:
+    """The source a, or under a null a − βb for values of β about the constrained filter's."""
+    if matched.nulled is None:
+        return [matched.source]
+    grid, (a, b) = matched.grid, mix(matched.whitener, np.array([matched.source, matched.nulled]))
+    own = grid.total(power(b)).sum()
+    linear = grid.total((a * b.conj()).real).sum() / own
+    steps = np.linspace(-1, 1, _NULL_STEPS) * np.sqrt(matched.information / own)
+    return [matched.source - (linear + step) * matched.nulled for step in steps]
 
 
 def _has_a_sky(model: BandModel) -> bool:
