@@ -299,10 +299,7 @@ def chain_bracket(
     seed: int = 0,
 ) -> list[Bracket]:
     """The bracket for each filter's source. A better control gives smaller errors."""
-    maps, sweeps = effort.pick((12, 96), (32, 400), (48, 1200))
-    crowding = 128**2 / sampler.grid.size
-    maps = round(maps * np.clip(crowding, 0.5, 16))
-    sweeps = max(8, round(sweeps / sampler.slowness / max(1, 0.5 / crowding)))
+    maps, sweeps = chain_work(sampler, *effort.pick((12, 96), (32, 400), (48, 1200)))
     results = _gaps(sampler, filters, controls, maps, sweeps, seed, both_ends=True)
     # The bracket's width cannot be negative, though its estimate can.
     results[..., 0] -= np.maximum((results[..., 0] - results[..., 1]).mean(axis=0), 0)
@@ -310,6 +307,13 @@ def chain_bracket(
         Bracket(*(_plus(control.rung, Estimate.from_samples(gap)) for gap in results[:, index].T))
         for index, control in enumerate(controls)
     ]
+
+
+def chain_work(sampler: SourceSampler, maps: int, sweeps: int) -> tuple[int, int]:
+    """The maps and sweeps that cost this sampler what those would cost on 128² pixels."""
+    crowding = 128**2 / sampler.grid.size
+    maps = round(maps * np.clip(crowding, 0.5, 16))
+    return maps, max(8, round(sweeps / sampler.slowness / max(1, 0.5 / crowding)))
 
 
 def chain_upper(

@@ -1,0 +1,49 @@
+"""Several bands against answers that are known: small versions of benchmarks/bands.py."""
+
+import numpy as np
+import pytest
+
+import pyverify
+from benchmarks import bands
+from pyverify.core.effort import Effort
+from pyverify.core.templates import COMPACT
+from pyverify.noise.bands.noise import chain_bounds
+
+
+@pytest.mark.parametrize("count", [2, 3, 9])
+def test_the_filter_is_the_closed_form_and_pixells(count):
+    model = bands.gaussian_bands(count, side=48)
+    matched, (maps,) = model.matched_filter(COMPACT), model.draw(1)
+    assert matched.sigma == pytest.approx(bands.closed_form(model))
+    pytest.importorskip("pixell")
+    assert (matched(maps), matched.sigma) == pytest.approx(bands.pixell_filter(model, maps), 1e-5)
+
+
+@pytest.mark.parametrize("null", [None, [1.0, 1.0, 1.0]])
+def test_the_ladder_finds_the_heavy_tails_in_mixed_bands(null):
+    model, truth = bands.mixed_bands(side=64, null=null)
+    result = pyverify.ceiling(model, "compact", effort="quick", rungs=["pointwise"])
+    assert 1 + 0.95 * (truth - 1) < result.lower.value < truth + 3 * result.lower.error
+    assert result.upper.value > truth
+
+
+@pytest.mark.parametrize("null", [None, [1.0, -0.5]])
+def test_the_chains_close_on_sources_of_one_spectrum(null):
+    """Along the sources' spectrum the pixels are independent, so η is known."""
+    counts = {"kind": "table", "flux": [2, 8], "dn_ds": [0.1, 0.01]}
+    shared = {"shape": (32, 32), "pixel": 3600, "beam": "none", "floor": 1}
+    alone = pyverify.ceiling(pyverify.model(**shared, counts=counts), "compact")
+    turn = np.array([[0.6, 0.8], [-0.8, 0.6]])
+    model = pyverify.model(
+        **shared, bands=["a", "b"], sed=[1, 1], null=null, counts={"one": counts | {"sed": turn[0]}}
+    )
+    spectra = turn @ np.array([model.sed] + ([null] if null else [])).T
+    linear, best = (
+        np.linalg.inv(spectra.T * [eta / alone.sigma_mf**2, 1] @ spectra)[0, 0]
+        for eta in (1, alone.lower.value)
+    )
+    (upper,) = chain_bounds(model, [model.matched_filter(COMPACT)], Effort.QUICK, seed=0)
+    assert linear / best > 1.2
+    assert upper.value == pytest.approx(linear / best, abs=4 * upper.error + 0.01)
+    scattered = pyverify.model("herschel", shape=(32, 32))
+    assert chain_bounds(scattered, [scattered.matched_filter(COMPACT)], Effort.QUICK, 0) is None
