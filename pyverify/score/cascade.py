@@ -26,8 +26,8 @@ _RINGS = 24
 _ORDERS = 3
 """The number of smooth functions of the spatial frequency that multiply each feature."""
 
-_SCORE_KNOTS = (0.16, 0.5, 0.84)
-_EVENT_KNOTS = (0.2, 0.6, 0.95)
+_SCORE_KNOTS = (0.16, 0.5, 0.84, 0.99)
+_EVENT_KNOTS = (0.2, 0.6, 0.9, 0.99)
 """The quantiles at which the filtered score, and the filtered events, are bent."""
 
 _FOLDS = 8
@@ -133,7 +133,8 @@ class Cascade(Rung):
             blank = self._blank(pilot, level)
             sums = self._sums(blank, pieces, solver)
             mix, linear, gain, error = solver.solve(*sums, shapes=len(shapes))
-            if gain < max(2 * error, _WORTHWHILE * level / 20):
+            # The first stage must be sure, since Gaussian noise should get none.
+            if gain < max(error if self.stages else 2 * error, _WORTHWHILE * level / 20):
                 break
             self.stages.append(replace(blank, mix=mix, linear=linear))
             self.gain += gain
