@@ -33,7 +33,7 @@ _NULL_PIXELS = 2**22
 
 _NOTHING = 0.002
 _MORE_MAPS = 8
-_VARYING = 0.02
+_VARYING = 0.01
 _ONE = evaluation.Measured(Estimate(value=1))
 
 
@@ -164,7 +164,7 @@ def fit_scores(
     else:
         found = fitted([Pointwise.name, Cascade.name])
         gain = np.mean([rung.gain for own in found for rung in own if isinstance(rung, Cascade)])
-        if _variation(trainings[0], shares) > max(_VARYING, gain / 2):
+        if _variation(trainings[0], shares) > max(_VARYING, gain / 10):
             found = [first + own for first, own in zip(fitted([REWEIGHT]), found, strict=True)]
 
     folds = []
@@ -237,7 +237,7 @@ def _emphasis(sample: Sample, shares: Floats) -> Floats:
 
 
 def _variation(training: Training, shares: Floats) -> float:
-    """About what a template would gain if each map's own spectrum were known, less its error.
+    """About what a template would gain from knowing each map's own spectrum, less three errors.
 
     That is the variance between maps of the log power, in sectors of rings. Two interleaved halves
     of a sector have independent sampling noise, so their covariance holds none.
@@ -266,7 +266,7 @@ def _variation(training: Training, shares: Floats) -> float:
     importance = (shares.reshape(len(shares), -1) @ weights.T).reshape(len(shares), -1, 2).sum(2)
     products = (logs[:, ::2] * logs[:, 1::2] * both) @ importance.T
     errors = products.std(axis=0) / np.sqrt(len(products))
-    return float(np.expm1(np.max(products.mean(axis=0) - 2 * errors)))
+    return float(np.expm1(np.max(products.mean(axis=0) - 3 * errors)))
 
 
 def _measure(

@@ -23,7 +23,8 @@ _ALIKE = 0.9
 """The overlap past which a shape is one that the cascade already has."""
 
 _SIGNIFICANT = 4.0
-_CORE = 1.5
+_CORE = 2.5
+"""How many robust sigma from the median a peak begins."""
 
 
 def event_shapes(sample: Sample, maps: Maps) -> Complexes:
