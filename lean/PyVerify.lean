@@ -5,6 +5,7 @@ import PyVerify.Basic.Expectation
 import PyVerify.Observability.Provenance
 import PyVerify.Observability.Measurement
 import PyVerify.Observability.EarlyExit
+import PyVerify.Observability.Resolution
 import PyVerify.Information.Score
 import PyVerify.Information.Ceiling
 import PyVerify.Information.FiniteShifts
@@ -16,8 +17,12 @@ import PyVerify.Information.Chains
 import PyVerify.Information.Envelope
 import PyVerify.Information.Ordering
 import PyVerify.Certificate.Sparse
+import PyVerify.Certificate.Rounding
 import PyVerify.Certificate.Instrument
 import PyVerify.Certificate.Specification
+import PyVerify.Certificate.Setup
+import PyVerify.Certificate.Types
+import PyVerify.Certificate.Gram
 import PyVerify.Certificate.Checker
 import PyVerify.Certificate.Soundness
 import PyVerify.Certificate.Parse

@@ -1,6 +1,5 @@
 import PyVerify.Models.Examples
-import PyVerify.Observability.EarlyExit
-import PyVerify.Observability.Measurement
+import PyVerify.Models.Instruments
 
 /-! # The broken copies are false
 
@@ -32,6 +31,28 @@ theorem early_exit_needs_nonneg_terms :
     (threshold : K),
     earlyExit term (fun _ => none) threshold 0 items = true ↔ threshold ≤ 0 + total term items :=
   fun claim => absurd (claim (K := Rat) id [2, -2] 1) (by decide +kernel)
+
+/-- The noise that an estimator lets in is no bound on a variance: one that reads nothing has none. -/
+theorem variance_needs_what_is_missed :
+    ¬ ∀ {K : Type} [OrderedField K] (P : Inversion K) (j : Nat) (_ : P.Proper) (_ : j < P.size)
+    (w : Nat → K),
+    P.VarianceAtMost j (P.power w) :=
+  fun claim => absurd (claim twoSensors 0 two_sensors_have_a_variance.1 (by decide) (fun _ => 0)
+    fun _ => 1) (by decide +kernel)
+
+/-- A lost sensor can raise a variance. -/
+theorem loss_can_raise_variance :
+    ¬ ∀ {K : Type} [OrderedField K] (P : Inversion K) (j : Nat) (c : K) (lost : Nat → Bool)
+    (_ : P.VarianceAtMost j c),
+    (P.without lost).VarianceAtMost j c :=
+  fun claim => absurd (claim twoSensors 0 _ (· == 0) two_sensors_have_a_variance.2.2 fun _ => 1)
+    (by decide +kernel)
+
+/-- Light that a state does not give can make a response larger than what a step does. -/
+theorem response_needs_true_light :
+    ¬ ∀ (I : Instrument) (j : Nat) (_ : j < I.columns.size) (x : Nat → Rat),
+    I.squaredResponse j ≤ (I.moved x j (I.column j).step + I.moved x j (-(I.column j).step)) / 2 :=
+  fun claim => absurd (claim (twins .intensity) 0 (by decide) fun _ => 0) (by decide +kernel)
 
 /-- η ≤ 1 is false. -/
 theorem ceiling_can_exceed_one :

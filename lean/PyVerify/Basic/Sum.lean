@@ -37,6 +37,12 @@ theorem sum_linear (a b : K) {h : Nat → K} (split : ∀ i < n, h i = a * f i +
     sum n h = a * sum n f + b * sum n g := by
   rw [sum_congr split, sum_add, sum_scale, sum_scale]
 
+/-- A sum of quadratic forms in a and b is one too. -/
+theorem sum_quadratic (a b : K) {h q : Nat → K}
+    (split : ∀ i < n, q i = a * a * f i + 2 * a * b * g i + b * b * h i) :
+    sum n q = a * a * sum n f + 2 * a * b * sum n g + b * b * sum n h := by
+  rw [sum_congr split, sum_add, sum_add, sum_scale, sum_scale, sum_scale]
+
 /-- A sum with one term that is not zero equals that term. -/
 theorem sum_single {j : Nat} (inside : j < n) (zero : ∀ i < n, i ≠ j → f i = 0) :
     sum n f = f j := by
@@ -100,6 +106,13 @@ theorem sum_transpose (m n : Nat) (M : Nat → Nat → K) (u v : Nat → K) :
 def total {α : Type} (term : α → K) : List α → K
   | [] => 0
   | item :: rest => term item + total term rest
+
+/-- The sum over the list `0, …, n - 1` is the sum of the first `n` terms. -/
+theorem total_range (n : Nat) (f : Nat → K) : total f (List.range n) = sum n f := by
+  have append (first second : List Nat) :
+      total f (first ++ second) = total f first + total f second := by
+    induction first <;> grind [total]
+  induction n <;> grind [total, sum, List.range_succ]
 
 end Ring
 

@@ -60,4 +60,55 @@ theorem addScaled_get (target : Array Int) (weight : Int) (v : Sparse) (i : Nat)
     rw [ih, Array.getElem?_modify]
     cases target[i]? <;> grind [dense]
 
+/-- The array of `f 0, …, f (size - 1)`. -/
+@[inline] def tabulate {α : Type} (size : Nat) (f : Nat → α) : Array α :=
+  Array.ofFn (n := size) fun i => f i
+
+/-- A table holds the values of its function. -/
+theorem tabulate_get {α : Type} {size i : Nat} (f : Nat → α) (inside : i < size) (other : α) :
+    (tabulate size f).getD i other = f i := by
+  simp [tabulate, inside]
+
+/-- `reached + Σ vᵢ fᵢ`, over the listed entries. -/
+@[specialize] def dot (f : Nat → Int) (reached : Int) : Sparse → Int
+  | [] => reached
+  | (index, value) :: rest =>
+    let factor := f index
+    dot f (if factor = 0 then reached else reached + value * factor) rest
+
+/-- The product over the listed entries is the dense one. -/
+theorem dot_eq {start size : Nat} {v : Sparse} (ordered : rising start size v = true)
+    (f : Nat → Int) (reached : Int) :
+    dot f reached v = reached + sum size fun i => dense v i * f i := by
+  induction v generalizing start reached with
+  | nil => simp [dot, dense, sum_eq_zero]
+  | cons entry rest ih =>
+    rw [dot, ih (start := entry.1 + 1) (by grind [rising]),
+      sum_dense_cons (fun i value => value * f i) (by simp) ordered]
+    grind
+
+/-- The entries of `f 0, …, f (size - 1)` that are not zero, and then `rest`. -/
+@[specialize] def listed (f : Nat → Int) (rest : Sparse) : Nat → Sparse
+  | 0 => rest
+  | size + 1 => listed f (if f size = 0 then rest else (size, f size) :: rest) size
+
+/-- Listing the entries of a vector loses none of them. -/
+theorem dense_listed (f : Nat → Int) (rest : Sparse) (size i : Nat) :
+    dense (listed f rest size) i = (if i < size then f i else 0) + dense rest i := by
+  fun_induction listed f rest size <;> grind [dense]
+
+/-- Dropping the zeros, and the indices that are not kept, changes no other entry. -/
+theorem dense_filter (kept : Nat → Bool) (v : Sparse) (i : Nat) :
+    dense (v.filter fun entry => kept entry.1 && entry.2 != 0) i
+      = if kept i then dense v i else 0 := by
+  induction v <;> grind [dense]
+
+attribute [local instance] Ring.intCast in
+/-- A sum of integers is the same in any ring. -/
+theorem sum_intCast {K : Type} [CommRing K] (n : Nat) (f : Nat → Int) :
+    sum n (fun i => (f i : K)) = (sum n f : Int) := by
+  induction n with
+  | zero => exact Ring.intCast_zero.symm
+  | succ n ih => rw [sum, sum, ih, Ring.intCast_add]
+
 end PyVerify
