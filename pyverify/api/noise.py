@@ -6,7 +6,7 @@ from typing import Unpack
 from pyverify.api.models import Model, model, models
 from pyverify.core.errors import InputError
 from pyverify.data.arrays import split_selector
-from pyverify.data.reading import MapOptions, MapsLike, given_pixel, listed, read_dataset
+from pyverify.data.reading import MapOptions, MapsLike, given_beams, given_pixel, read_dataset
 from pyverify.noise.bands.noise import BandNoise
 from pyverify.noise.interface import Noise
 from pyverify.noise.model import NoiseModel
@@ -14,6 +14,8 @@ from pyverify.noise.modelled import ModelNoise
 from pyverify.noise.observed import MapNoise
 
 NoiseLike = MapsLike | Model | Noise
+
+_OF_MAPS_ONLY = ("mask", "mask_marks", "depth", "depth_kind", "instrument_noise", "transfer", "plane", "unit", "frequency")
 
 
 def resolve_noise(
@@ -25,9 +27,11 @@ def resolve_noise(
     if isinstance(noise, Noise):
         return noise
     if isinstance(noise, Model) or (isinstance(noise, str | PathLike) and _names_a_model(noise)):
-        if options.get("mask") is not None or options.get("depth") is not None:
-            raise InputError("a mask or a depth map goes with maps from a file, not with a model")
-        beams = listed(options.get("beam"))
+        for key in _OF_MAPS_ONLY:
+            if options.get(key) is not None:
+                flag = key.replace("_", "-")
+                raise InputError(f"--{flag} goes with maps from a file, not with a model")
+        beams = given_beams(options)
         changes = {
             "beam": beams[0] if len(beams) == 1 else beams or None,
             "pixel": given_pixel(options),

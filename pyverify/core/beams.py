@@ -84,7 +84,7 @@ class Image:
 
     def _centre(self, grid: Grid) -> tuple[float, float]:
         """The peak's centroid, which is right for odd and even sizes. A whole map stays put."""
-        if self.steps == (1, 1) and self.values.shape == grid.shape:
+        if np.allclose(self.steps, 1) and self.values.shape == grid.shape:
             return grid.centre
         size = np.abs(self.values)
         y, x = np.array(ndimage.center_of_mass(np.maximum(size - size.max() / 2, 0)))
@@ -152,6 +152,7 @@ class ImageBeam(Parameters):
     Attributes:
         sha256: A digest of the samples. Records hold it and the name, and not the samples.
         kernel: A Gaussian with which the image is convolved.
+        unscaled: Whether the image came with no pixel size, so that it was given the map's.
     """
 
     model_config = ConfigDict(arbitrary_types_allowed=True)
@@ -160,6 +161,7 @@ class ImageBeam(Parameters):
     name: str
     image: Image | Radial = Field(exclude=True)
     kernel: GaussianBeam | None = Field(None, exclude=True)
+    unscaled: bool = Field(False, exclude=True)
     sha256: str = ""
 
     @model_validator(mode="before")

@@ -31,7 +31,7 @@ class Stretch:
     @classmethod
     def of(cls, matrix: Floats) -> Self:
         """From a 2 × 2 matrix. Rounding errors are dropped, so that no change is exactly none."""
-        return cls(*(round(float(entry), 7) + 0.0 for entry in np.ravel(matrix)))
+        return cls(*(round(float(entry), 9) + 0.0 for entry in np.ravel(matrix)))
 
     @property
     def matrix(self) -> Floats:

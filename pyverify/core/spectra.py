@@ -7,7 +7,7 @@ is then the source's peak in the first band. Each band counts as one frequency, 
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -119,6 +119,26 @@ def to_ghz(text: str) -> float:
     return frequency
 
 
+def spelled(unit: str) -> str:
+    """A header's unit as astropy spells it: `JY/BEAM` is `Jy/beam`."""
+    text = unit.strip().replace("µ", "u").replace("μ", "u")
+    for usual in ("Jy", "beam", "pixel", "pix", "sr"):
+        text = text.replace(usual.upper(), usual).replace(usual.title(), usual)
+    return text
+
+
+def pixel_flux(band: Tuning) -> float | None:
+    """The Jy in a pixel whose value is 1, or None where the band's facts do not give it."""
+    if not band.unit:
+        return None
+    try:
+        value, per_pixel = _unit_intensity(replace(band, frequency=band.frequency or math.nan), 0, "")
+    except InputError:
+        return None
+    value *= 1 if per_pixel else (band.pixel or math.nan) ** 2 * _STERADIAN_PER_ARCSEC2
+    return value if math.isfinite(value) else None
+
+
 def _numbers(given: SedLike, option: str) -> tuple[float, ...]:
     try:
         values = tuple(map(float, given.split(",") if isinstance(given, str) else given))
@@ -199,9 +219,7 @@ def _unit_intensity(band: Tuning, index: int, what: str) -> tuple[float, bool]:
         return float(unit.to(target)) if unit.is_equivalent(target) else None
 
     frequency = np.array(band.frequency)
-    text = band.unit.strip().replace("µ", "u").replace("μ", "u")
-    for usual in ("Jy", "beam", "pixel", "sr"):
-        text = text.replace(usual.upper(), usual)
+    text = spelled(band.unit)
     for suffix, slope in (
         ("cmb", _cmb_slope(frequency)),
         ("rj", _JY_PER_SR_KELVIN_GHZ2 * frequency**2),

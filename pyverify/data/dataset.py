@@ -12,7 +12,7 @@ from pyverify.core.errors import InputError
 from pyverify.core.grid import Grid
 from pyverify.core.lengths import Stretch
 from pyverify.core.record import Value
-from pyverify.core.spectra import Sed
+from pyverify.core.spectra import Sed, check_null
 from pyverify.core.summary import Table
 from pyverify.core.templates import COMPACT, ImageTemplate, Template
 from pyverify.core.types import Complexes, Floats
@@ -317,6 +317,12 @@ class Dataset:
     def nulled(self, template: Template, grid: Grid) -> Complexes | None:
         """The same for the spectrum that must not leak in, or None."""
         return None if self.null is None else self._seen(template, grid, self.null)
+
+    def check_null(self) -> None:
+        """Refuse a nulled spectrum that is parallel to the source's."""
+        grid = Grid((64, 64))
+        if (nulled := self.nulled(COMPACT, grid)) is not None:
+            check_null(self.source(COMPACT, grid), nulled)
 
     def peak(self, template: Template = COMPACT) -> Floats:
         """The peak in each band of a source of amplitude 1, before any filter or resampling."""

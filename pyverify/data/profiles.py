@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from pyverify.core.errors import InputError
+from pyverify.core.output import note_input
 from pyverify.core.radial import AXES, Profile
 from pyverify.core.types import Floats
 from pyverify.data.arrays import array_format, read_array, split_selector
@@ -33,7 +34,13 @@ def names_a_profile(source: str) -> bool:
 
 def read_profile(source: str) -> Profile:
     """Two columns, or a single one of values at 0, 1, 2, … An error column is passed over."""
+    return Profile(*read_radial(source), source)
+
+
+def read_radial(source: str) -> tuple[Floats, Floats, str]:
+    """The places, the values there, and which of `AXES` the places are on."""
     path, axis = split_selector(source)
+    note_input(path)
     heads, table = _read_table(path)
     heads, table = [cell for cell in heads if cell], table[:, ~np.isnan(table).all(axis=0)]
     head = " ".join(heads)
@@ -53,7 +60,7 @@ def read_profile(source: str) -> Profile:
     if table.shape[1] > 2 + len(_ERRORS.findall(head)):
         raise InputError(f"{path} has {table.shape[1]} columns of numbers. Keep the axis and one")
     x, values = table.T[:2] if table.shape[1] > 1 else (np.arange(len(table)), table[:, 0])
-    return Profile(x, values, axis, source)
+    return x, values, axis
 
 
 def _axes_in(text: str) -> list[str]:

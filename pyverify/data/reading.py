@@ -1,21 +1,38 @@
 """From the files or arrays that a user gives, and the options that go with them, to a dataset."""
 
-from collections.abc import Sequence
-from os import PathLike
-from typing import Any, TypedDict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from os import PathLike, fspath
+from typing import Any, TypedDict, cast
 
 import numpy as np
 
-from pyverify.core.errors import InputError
-from pyverify.core.lengths import to_arcsec
-from pyverify.core.spectra import SedLike
-from pyverify.data.dataset import ArrayPlanes, Dataset, Planes
-from pyverify.data.map_files import read_map_files
-from pyverify.data.maps import MapFile, read_maps
-from pyverify.data.shapes import BeamLike, resolve_beam
+from pyverify.core.errors import InputError, unknown_name
+from pyverify.core.lengths import is_length, to_arcsec
+from pyverify.core.spectra import SedLike, Tuning, pixel_flux, resolve_sed, to_ghz
+from pyverify.data.account import account
+from pyverify.data.arrays import files_named
+from pyverify.data.dataset import (
+    MAX_BANDS,
+    Band,
+    Dataset,
+    DepthKind,
+    InstrumentNoise,
+    Planes,
+    Resampling,
+)
+from pyverify.data.joining import Joined, as_variance, check_distinct, coarsest, on_grid
+from pyverify.data.layers import Constant, Layer, Stacked, pick, read_layer, stack
+from pyverify.data.maps import MapFile, Picks
+from pyverify.data.shapes import BeamLike, resolve_beam, resolve_transfer
+from pyverify.data.sides import Mapped, Side, as_depth, as_mask, as_noise
 
 PlaneLike = str | PathLike[str] | np.ndarray
-MapsLike = PlaneLike | Sequence[str | PathLike[str]] | Dataset
+MapsLike = PlaneLike | Sequence[PlaneLike] | Dataset
+
+_SIDES = ("mask", "depth", "instrument_noise")
+_CHOICES = {"mask_marks": ("good", "bad"), "depth_kind": ("rms", "variance", "weight")}
 
 
 class MapOptions(TypedDict, total=False):
@@ -69,10 +86,6 @@ def listed(option: Any) -> list[Any]:
     return [] if option is None else [option]
 
 
-def _one(option: Any) -> Any:
-    return next(iter(listed(option)), None)
-
-
 def given_pixel(options: MapOptions) -> float | None:
     """The pixel's side in arcseconds, if the options give it."""
     pixel = options.get("pixel")
@@ -83,47 +96,300 @@ def given_pixel(options: MapOptions) -> float | None:
     return pixel
 
 
+def given_beams(options: MapOptions) -> list[Any]:
+    """The entries of `beam`. Widths may also be parted by commas."""
+    beams = listed(options.get("beam"))
+    parts = beams[0].split(",") if len(beams) == 1 and isinstance(beams[0], str) else beams
+    widths = all(isinstance(x, str) and is_length(x) and x.strip()[-1:].isalpha() for x in parts)
+    return parts if widths else beams
+
+
 def read_dataset(maps: MapsLike, options: MapOptions) -> Dataset:
     """Open the maps. Their values stay in the files until they are used."""
     if isinstance(maps, Dataset):
         return maps
-    names = [maps] if isinstance(maps, str | PathLike) else maps
-    if isinstance(names, Sequence) and names and all(isinstance(x, str | PathLike) for x in names):
-        file = read_map_files(names)
+    for key, known in _CHOICES.items():
+        if (choice := options.get(key)) is not None and choice not in known:
+            raise unknown_name(f"--{key.replace('_', '-')}", str(choice), known)
+    if options.get("null") is not None and options.get("sed") is None:
+        raise InputError("--null goes with --sed, which makes the files or planes bands of one sky")
+    groups = _groups(maps)
+    layers = _layers(groups, options)
+    target = coarsest(layers)
+    moved, resamplings = zip(*(on_grid(layer, target) for layer in layers), strict=True)
+    if len(layers) > 1:
+        check_distinct(moved)
+    notes = [note for layer in layers for note in layer.notes]
+    sides = {key: _joined(key, moved, options, notes) for key in _SIDES}
+    mask, depth, noise = sides.values()
+    tunings = [Tuning(x.frequency, x.unit, x.beam, x.pixels and x.pixels.side) for x in layers]
+    sed, null = (
+        None if (given := options.get(key)) is None else resolve_sed(cast(SedLike, given), tunings, f"--{key}")
+        for key in ("sed", "null")
+    )
+    transfer = options.get("transfer")
+    dataset = Dataset(
+        name=_name(groups),
+        values=Joined([layer.values for layer in moved]) if len(moved) > 1 else target.values,
+        bands=tuple(map(_band, moved, tunings, resamplings)),
+        pixel=target.pixels and target.pixels.side,
+        pixels=target.pixels,
+        periodic=all(layer.periodic for layer in moved),
+        mask=mask and mask.planes,
+        depth=depth and depth.planes,
+        depth_kind=cast(DepthKind | None, depth and depth.kind),
+        unfiltered=options.get("unfiltered", False) or transfer is not None,
+        transfer=None if transfer is None else resolve_transfer(transfer, target.pixels),
+        instrument_noise=noise and InstrumentNoise(noise.planes, cast(Any, noise.kind), noise.text),
+        sed=sed,
+        null=null,
+        locate=target.locate,
+    )
+    dataset.check_null()
+    return replace(dataset, reading=account(dataset, layers, target, sides, options, notes))
+
+
+def _is_name(source: object) -> bool:
+    return isinstance(source, str | PathLike)
+
+
+def _groups(maps: Any) -> list[tuple[str, list[Any]]]:
+    """For each thing that the user gave, its name, and the files or the array that it stands for."""
+    sources = listed(maps)
+    if not sources:
+        raise InputError("no maps were given")
+    if not any(map(_is_name, sources)) and not any(hasattr(x, "wcs") for x in sources):
+        try:
+            if len(sources) > 1 and len({np.shape(x) for x in sources}) == 1:
+                masked = any(map(np.ma.isMA, sources))
+                sources = [np.ma.array(sources) if masked else np.asarray(sources)]
+        except ValueError as error:
+            raise InputError("the rows of a map must all have one length") from error
+    return [(fspath(x), files_named(x)) if _is_name(x) else ("array", [x]) for x in sources]
+
+
+def _name(groups: Sequence[tuple[str, list[Any]]]) -> str:
+    return groups[0][0] + (f" and {len(groups) - 1} more" if len(groups) > 1 else "")
+
+
+def _layers(groups: list[tuple[str, list[Any]]], options: MapOptions) -> list[Layer]:
+    """A layer for each band. The bands are the planes of each file, or else the files."""
+    sources = [source for _, group in groups for source in group]
+    plane = [x for entry in listed(options.get("plane")) for x in str(entry).split(",")]
+    sed = options.get("sed")
+
+    @lru_cache(8)
+    def opened(number: int) -> MapFile:
+        return MapFile.open(sources[number])
+
+    cubes = sed is not None and _holds_bands(opened(0), len(groups), len(sources), sed)
+    ends = np.cumsum([len(group) for _, group in groups]).tolist()
+    if sed is None or cubes:
+        count = len(pick(opened(0), plane, bands=cubes))
+        bands = [(_name(groups), range(len(sources)))] * count
+    elif len(groups) == 1:
+        bands = [(fspath(source), range(i, i + 1)) for i, source in enumerate(sources)] if len(sources) > 1 else [(groups[0][0], range(1))]
     else:
-        file = MapFile("array", _array(maps), {})
-    if "INJECTED" in file.header:
+        bands = [(x, range(end - len(group), end)) for (x, group), end in zip(groups, ends, strict=True)]
+    if len(bands) > MAX_BANDS:
         raise InputError(
-            f"{file.name} has sources in it, so it is not noise. Give the noise that it was made "
-            f"from: {file.header.get('NOISE')}, with --seed {file.header.get('SEED')}."
+            f"{len(bands):,} bands are past the limit of {MAX_BANDS}. Choose some with --plane, or "
+            "average neighbours"
         )
-    beam, pixel = _one(options.get("beam")), given_pixel(options) or file.pixel
-    return Dataset.of(
-        file.name,
-        file.data,
-        file.beam(pixel) if beam is None else resolve_beam(beam, pixel),
-        file.unit,
-        pixel=pixel,
-        periodic=options.get("periodic", False) or file.periodic,
-        mask=_plane(_one(options.get("mask"))),
-        depth=_plane(_one(options.get("depth"))),
-        unfiltered=options.get("unfiltered", False),
+    if sed is not None and not _is_named(sed):
+        resolve_sed(sed, [Tuning()] * len(bands))
+
+    def picks_of(band: int, file: MapFile) -> Picks:
+        found = pick(file, plane, bands=cubes)
+        if cubes and len(found) != len(bands):
+            raise InputError(f"{file.name} has {len(found)} bands, and the first file {len(bands)}")
+        return found[band if cubes else 0]
+
+    def layer_of(band: int, own: Mapping[str, Any], files: range, number: int) -> Layer:
+        file = opened(files[number])
+        return read_layer(file, picks_of(band, file), own)
+
+    layers = []
+    for band, (name, files) in enumerate(bands):
+        own = _of_band(options, band, len(bands))
+        layer = stack(name, len(files), partial(layer_of, band, own, files))
+        first = opened(files[0])
+        picks = partial(_picks_beside, first, picks_of(band, first), band, len(bands))
+        layers.append(_with_given_sides(layer, own, picks))
+    for key in _SIDES:
+        if _is_given(options.get(key)) and not any(key in layer.sides for layer in layers):
+            raise InputError(f"--{key.replace('_', '-')} has the shape of none of the bands")
+    return layers
+
+
+def _is_named(sed: SedLike) -> bool:
+    return isinstance(sed, str) and sed.strip()[:1].isalpha()
+
+
+def _is_given(option: Any) -> bool:
+    return any(not _is_none(entry) for entry in listed(option))
+
+
+def _is_none(entry: Any) -> bool:
+    return isinstance(entry, str) and entry.lower() == "none"
+
+
+def _holds_bands(first: MapFile, groups: int, files: int, sed: SedLike) -> bool:
+    """Whether the bands are the planes of each file, and not one file or pattern each."""
+    axes = [axis for axis in first.further if axis.kind != "Stokes"]
+    if not axes or len(axes) > 1 or axes[0].kind == "spectral":
+        return bool(axes)
+    count = None if _is_named(sed) else np.size(sed.split(",") if isinstance(sed, str) else sed)
+    if files == 1:
+        return count != 1
+    return count == axes[0].length and count != (groups if groups > 1 else files)
+
+
+def _of_band(options: MapOptions, band: int, count: int) -> dict[str, Any]:
+    """The options of one band. A single band's side planes stay a list, with an entry a file."""
+    own: dict[str, Any] = {**options, "pixel": given_pixel(options), "sed": count > 1}
+    for key in ("beam", "frequency", "unit", *_SIDES):
+        entries = given_beams(options) if key == "beam" else listed(options.get(key))
+        shared = len(entries) == 1 and key not in ("beam", "frequency")
+        if key in _SIDES and count == 1:
+            own[key] = entries or None
+        elif entries and len(entries) != count and not shared:
+            flag = f"--{key.replace('_', '-')}"
+            raise InputError(
+                f"{flag} was given {len(entries)} time{'s' * (len(entries) > 1)} for {count} "
+                f"band{'s' * (count > 1)}. Give {flag} once for each band, in the order of --sed"
+                + (", which is what makes the files or planes bands" if count == 1 else "")
+            )
+        else:
+            entry = entries[0 if shared else band] if entries else None
+            own[key] = [entry] if entries and key in _SIDES else entry
+    if own["beam"] is not None:
+        own["beam"] = _beam_on_any(own["beam"])
+    if own["frequency"] is not None:
+        number = not isinstance(own["frequency"], str)
+        own["frequency"] = to_ghz(f"{own['frequency']}{'GHz' * number}")
+    masks = [x for x in own["mask"] or [] if _is_name(x)]
+    own["own mask"] = not any(_is_none(x) or fspath(x).endswith("]") for x in masks)
+    own["shared mask"] = count > 1 and len(listed(options.get("mask"))) == 1
+    return own
+
+
+def _beam_on_any(beam: BeamLike) -> Callable[[Any], Any]:
+    """`resolve_beam` for a stack of files, most of which have the very same pixels."""
+    known: dict[Any, Any] = {}
+
+    def on(pixels: Any) -> Any:
+        key = pixels and np.round(pixels.steps / pixels.side, 3).tobytes() + f"{pixels.side:.4g}".encode()
+        if key not in known:
+            known[key] = resolve_beam(beam, pixels)
+        return known[key]
+
+    return on
+
+
+def _picks_beside(file: MapFile, picks: Picks, band: int, count: int, plane: MapFile) -> Picks | None:
+    """The planes of a mask or a depth that go with those of the maps."""
+    lengths = [axis.length for axis in plane.further]
+    if lengths == [axis.length for axis in file.further]:
+        return picks
+    return (band,) if lengths == [count] else None
+
+
+def _with_given_sides(
+    layer: Layer, own: Mapping[str, Any], picks: Callable[[MapFile], Picks | None]
+) -> Layer:
+    """The layer with the planes that the options give. A given mask joins the file's own."""
+    sides = dict(layer.sides)
+    for key in _SIDES:
+        entries, flag = own[key] or [], f"--{key.replace('_', '-')}"
+        if not _is_given(entries):
+            continue
+        if key == "instrument_noise" and (rms := _number(entries)) is not None:
+            text = f"an rms of {rms:g} in each pixel"
+            sides[key] = Side(Constant(rms, layer.values.shape), "rms", text, flag)
+            continue
+        sources = [x for entry in entries for x in (files_named(entry) if _is_name(entry) else [entry])]
+        opened = lru_cache(8)(lambda number, sources=sources: MapFile.open(sources[number]))
+        first = opened(0)
+        planes = first.planes(picks(first))
+        if len(sources) > 1:
+            part = lambda number, opened=opened: opened(number).planes(picks(opened(number)))  # noqa: E731
+            planes = Stacked(part, [part(number).shape for number in range(len(sources))])
+        if key == "mask" and own["shared mask"] and planes.shape[2:] != layer.values.shape[2:]:
+            continue
+        _check_covers(flag, first, planes, layer)
+        role, sign = first.role(layer.unit)
+        if key == "mask":
+            side = as_mask(planes, first.title, own.get("mask_marks") or "good", flag)
+            sides[key] = side if key not in sides else _both(side, sides[key])
+        elif key == "depth":
+            kind = own.get("depth_kind")
+            origin = f"{flag} and --depth-kind" if kind else f"{flag} and {sign}" if role else flag
+            sides[key] = as_depth(planes, first.title, kind or role, origin, layer.values)
+        else:
+            sides[key] = as_noise(first, planes, role, layer.unit, flag)
+    return replace(layer, sides=sides)
+
+
+def _number(entries: Sequence[Any]) -> float | None:
+    """The rms, if that is how the instrument noise was given."""
+    try:
+        rms = float(entries[0]) if np.ndim(entries[0]) == 0 else None
+    except (ValueError, TypeError):
+        return None
+    if rms is not None and not (0 < rms < np.inf and len(entries) == 1):
+        raise InputError("--instrument-noise must be one positive rms for each band, or a file")
+    return rms
+
+
+def _both(given: Side, own: Side) -> Side:
+    planes = Mapped(Joined([given.planes, own.planes]), lambda x: np.nan_to_num(x).all(0)[None])
+    return Side(planes, None, f"{given.text}; {own.text}", f"{given.origin}; {own.origin}")
+
+
+def _check_covers(flag: str, plane: MapFile, planes: Planes, layer: Layer) -> None:
+    """Refuse a plane that is not on the maps' pixels."""
+    count, _, *shape = layer.values.shape
+    if list(planes.shape[2:]) != shape or planes.shape[0] not in (1, count):
+        raise InputError(
+            f"{flag} {plane.name} has shape {_shape(planes)}, and the maps {_shape(layer.values)}"
+        )
+
+
+def _shape(planes: Planes) -> tuple[int, ...]:
+    return planes.shape[2:] if planes.shape[0] == 1 else (planes.shape[0], *planes.shape[2:])
+
+
+def _joined(key: str, layers: Sequence[Layer], options: MapOptions, notes: list[str]) -> Side | None:
+    """One kind of side plane for all the bands."""
+    sides = [layer.sides.get(key) for layer in layers]
+    found = [side for side in sides if side is not None]
+    if len(layers) == 1 or not found:
+        return sides[0]
+    if len(found) < len(sides) and key != "mask" and options.get(key) is None:
+        notes.append(f"Passed over {found[0].text}, as not every band has such a plane.")
+        return None
+    if len({side.kind for side in found}) > 1:
+        if key != "depth" or None in {side.kind for side in found}:
+            hint = " Give --depth-kind" if key == "depth" else ""
+            raise InputError(f"the bands' {key.replace('_', ' ')} maps are of different kinds.{hint}")
+        sides = [side and as_variance(side) for side in sides]
+    blank = Constant(float(key != "instrument_noise"), layers[0].values.shape)
+    return Side(
+        Joined([side.planes if side else blank for side in sides]),
+        next(side.kind for side in sides if side),
+        "; ".join(dict.fromkeys(side.text for side in found)),
+        "; ".join(dict.fromkeys(side.origin for side in found)),
     )
 
 
-def _array(values: object) -> np.ndarray:
-    try:
-        array = np.asanyarray(values)
-    except ValueError as error:
-        raise InputError("the maps must all have one shape") from error
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"maps must be real numbers, not {array.dtype}")
-    return array if isinstance(array, np.ma.MaskedArray) else np.asarray(array)
-
-
-def _plane(plane: PlaneLike | None) -> Planes | None:
-    if plane is None:
-        return None
-    return ArrayPlanes(
-        read_maps(plane).data if isinstance(plane, str | PathLike) else _array(plane)
+def _band(layer: Layer, tuning: Tuning, resampling: Resampling | None) -> Band:
+    flux = pixel_flux(tuning)
+    return Band(
+        beam=layer.beam,
+        unit=layer.unit,
+        name=layer.label or layer.name,
+        frequency=layer.frequency,
+        pixel_flux=flux and flux / (resampling.stretch.scale**2 if resampling else 1),
+        resampling=resampling,
     )
