@@ -1,17 +1,13 @@
 """Noise maps with sources injected, written to a file for an estimator in any framework."""
 
-from collections.abc import Callable, Iterable, Iterator
-from os import PathLike
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from pyverify.api.models import model_header
-from pyverify.core.errors import InputError
 from pyverify.core.progress import track
 from pyverify.core.types import Floats
-from pyverify.data.arrays import split_selector
-from pyverify.data.map_files import files_named
 from pyverify.data.stacks import (
     check_destination,
     check_labels,
@@ -23,17 +19,6 @@ from pyverify.data.stacks import (
 from pyverify.noise.bench.amplitudes import Amplitudes
 from pyverify.noise.bench.base import Bench
 from pyverify.noise.bench.simulated import ModelBench
-
-
-def check_not_an_input(path: Path, arguments: Iterable[object]) -> None:
-    """Refuse to replace a file that one of the arguments names."""
-    for given in arguments if path.exists() else ():
-        if isinstance(given, list | tuple):
-            check_not_an_input(path, given)
-        elif isinstance(given, str | PathLike) and any(
-            split_selector(name)[0].resolve() == path.resolve() for name in files_named(given)
-        ):
-            raise InputError(f"cannot write {path}: it is one of the inputs", path)
 
 
 def write_injected(

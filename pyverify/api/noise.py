@@ -15,7 +15,17 @@ from pyverify.noise.observed import MapNoise
 
 NoiseLike = MapsLike | Model | Noise
 
-_OF_MAPS_ONLY = ("mask", "mask_marks", "depth", "depth_kind", "instrument_noise", "transfer", "plane", "unit", "frequency")
+_OF_MAPS_ONLY = (
+    "mask",
+    "mask_marks",
+    "depth",
+    "depth_kind",
+    "instrument_noise",
+    "transfer",
+    "plane",
+    "unit",
+    "frequency",
+)
 
 
 def resolve_noise(

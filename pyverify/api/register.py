@@ -10,7 +10,7 @@ from pyverify.api.ceiling import ceiling
 from pyverify.api.noise import NoiseLike
 from pyverify.core.effort import Effort
 from pyverify.core.errors import InputError
-from pyverify.core.output import check_writable, replacing
+from pyverify.core.output import check_writable, guarding_inputs, replacing
 from pyverify.data.documents import explaining
 from pyverify.data.reading import MapOptions
 from pyverify.data.shapes import TemplateLike
@@ -27,6 +27,7 @@ from pyverify.noise.bench.simulated import Purpose
 _MAX_BYTES = 2**20
 
 
+@guarding_inputs()
 def register(
     noise: NoiseLike,
     template: TemplateLike,

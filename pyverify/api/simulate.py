@@ -8,6 +8,7 @@ from typing import Unpack
 from pyverify.api.models import model_header
 from pyverify.api.noise import NoiseLike, resolve_noise
 from pyverify.core.errors import InputError
+from pyverify.core.output import guarding_inputs
 from pyverify.core.progress import track
 from pyverify.data.reading import MapOptions
 from pyverify.data.shapes import TemplateLike
@@ -16,6 +17,7 @@ from pyverify.noise.model import batch_size
 from pyverify.noise.modelled import ModelNoise
 
 
+@guarding_inputs()
 def simulate(
     noise: NoiseLike,
     count: int,
@@ -45,12 +47,11 @@ def simulate(
         if template is None or start:
             raise InputError("--inject needs --template, and always starts at map 0")
         from pyverify.api.bench import resolve_scene, trial_bench
-        from pyverify.api.injection import check_not_an_input, write_injected
+        from pyverify.api.injection import write_injected
         from pyverify.noise.bench.amplitudes import Amplitudes
         from pyverify.noise.bench.simulated import Purpose
 
         amplitudes = Amplitudes.parse(inject)
-        check_not_an_input(Path(path), [noise, template, *noise_options.values()])
         scene = resolve_scene(noise, template, **noise_options)
         bench = trial_bench(
             *scene, Purpose.INJECTED_FILE, count, seed=seed, cutout=cutout, region=region

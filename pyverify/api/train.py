@@ -12,6 +12,7 @@ from pyverify.api.bench import model_bench, resolve_scene
 from pyverify.api.noise import NoiseLike
 from pyverify.core.effort import Effort
 from pyverify.core.errors import InputError, unknown_name
+from pyverify.core.output import guarding_inputs
 from pyverify.core.templates import Template
 from pyverify.core.types import Floats
 from pyverify.data.dataset import Dataset
@@ -35,6 +36,7 @@ _SURVEY_CUTOUT = 48
 _PRIOR_POINTS = 512
 
 
+@guarding_inputs()
 def train(
     kind: str,
     noise: NoiseLike,

@@ -1,7 +1,13 @@
 """The `pyverify` command. Each command's file imports its work inside the function."""
 
 import io
+import os
+import signal
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
 
 import typer
 
@@ -17,6 +23,8 @@ from pyverify.cli.register import register
 from pyverify.cli.simulate import simulate
 from pyverify.cli.train import train
 from pyverify.core.errors import CheckFailedError, InputError
+from pyverify.core.output import guarding_inputs
+from pyverify.core.summary import printable
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -50,10 +58,33 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        app(arguments, prog_name="pyverify")
-    except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
+        with guarding_inputs(), _leaving_cleanly():
+            app(arguments, prog_name="pyverify")
+    except (InputError, OSError) as error:
+        _stop(f"error: {error}", 2)
     except CheckFailedError as error:
-        print(f"failed: {error}", file=sys.stderr)
-        sys.exit(1)
+        _stop(f"failed: {error}", 1)
+
+
+def _stop(message: str, status: int) -> NoReturn:
+    print(printable(message), file=sys.stderr)
+    sys.exit(status)
+
+
+@contextmanager
+def _leaving_cleanly() -> Iterator[None]:
+    """SIGTERM unwinds as Ctrl-C does, which removes scratch files. Lost output is an error."""
+    ours = threading.current_thread() is threading.main_thread()
+    before = ours and signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        if ours:
+            signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
+        try:
+            sys.stdout.flush()
+        except OSError as error:
+            # Python would try again as it exits, and print the failure.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            if not isinstance(error, BrokenPipeError):
+                raise InputError(f"cannot write to standard output: {error}") from error

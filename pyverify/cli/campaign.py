@@ -10,6 +10,7 @@ import typer
 from pyverify.cli import options
 from pyverify.core.effort import Effort
 from pyverify.core.errors import InputError
+from pyverify.core.summary import printable
 
 if TYPE_CHECKING:
     from pyverify.campaign.results import CampaignRun
@@ -57,7 +58,7 @@ def run(
             jobs=jobs,
             executor=ranks,
             device=device,
-            log=lambda line: print(line, file=sys.stderr, flush=True),
+            log=lambda line: print(printable(line), file=sys.stderr, flush=True),
         )
     _show(result, out, as_json=as_json)
 

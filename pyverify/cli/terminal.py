@@ -9,7 +9,7 @@ from rich.console import Console
 
 from pyverify.core.progress import watching
 from pyverify.core.record import Record
-from pyverify.core.summary import Summary
+from pyverify.core.summary import Summary, printable
 
 
 def _console(*, stderr: bool = False) -> Console:
@@ -22,7 +22,7 @@ def _console(*, stderr: bool = False) -> Console:
 def show(summary: Summary, record: Record | None = None, *, as_json: bool = False) -> None:
     """Print the summary, or the record as JSON."""
     if as_json and record is not None:
-        print(record.model_dump_json(indent=2))
+        print(printable(record.model_dump_json(indent=2)))
     else:
         _print_summary(summary)
     for text in summary.notes:
@@ -31,7 +31,7 @@ def show(summary: Summary, record: Record | None = None, *, as_json: bool = Fals
 
 def note(text: str) -> None:
     """Tell the user something that is not part of the result."""
-    _console(stderr=True).print(f"note: {text}", soft_wrap=True)
+    _console(stderr=True).print(printable(f"note: {text}"), soft_wrap=True)
 
 
 def progress_bars() -> AbstractContextManager[None]:
@@ -40,7 +40,7 @@ def progress_bars() -> AbstractContextManager[None]:
 
 
 def _bar(items: Iterable[Any], label: str, total: int) -> Iterator[Any]:
-    console = _console(stderr=True)
+    console, label = _console(stderr=True), printable(label)
     if console.is_terminal:
         yield from progress.track(items, label, total=total, console=console, transient=True)
     else:
@@ -50,13 +50,13 @@ def _bar(items: Iterable[Any], label: str, total: int) -> Iterator[Any]:
 
 def _print_summary(summary: Summary) -> None:
     console = _console()
-    console.print(summary.title, style="bold", soft_wrap=True)
+    console.print(printable(summary.title), style="bold", soft_wrap=True)
     for part in summary.parts:
         if isinstance(part, str):
-            console.print(part, soft_wrap=True)
+            console.print(printable(part), soft_wrap=True)
             continue
-        columns = (table.Column(head, overflow="fold") for head in part.columns)
+        columns = (table.Column(printable(head), overflow="fold") for head in part.columns)
         grid = table.Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
         for row in part.rows:
-            grid.add_row(*row)
+            grid.add_row(*map(printable, row))
         console.print(grid)

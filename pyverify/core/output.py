@@ -15,8 +15,8 @@ from pyverify.core.errors import InputError
 class _Ledger:
     """The existing files that one command reads and means to write, by device and inode."""
 
-    read: set[tuple[int, int]] = field(default_factory=set)
-    written: set[tuple[int, int]] = field(default_factory=set)
+    read: set[tuple[int, ...]] = field(default_factory=set)
+    written: set[tuple[int, ...]] = field(default_factory=set)
 
 
 _LEDGER: ContextVar[_Ledger | None] = ContextVar("ledger", default=None)
@@ -49,12 +49,12 @@ def _enter(path: Path, *, writing: bool) -> None:
     own.add(identity)
 
 
-def _identity(path: Path) -> tuple[int, int] | None:
+def _identity(path: Path) -> tuple[int, ...] | None:
     try:
         status = path.stat()
     except (OSError, ValueError):
         return None
-    return status.st_dev, status.st_ino
+    return status.st_dev, status.st_ino, status.st_mtime_ns  # An inode may be used again.
 
 
 def check_writable(path: Path) -> None:
@@ -72,7 +72,7 @@ def check_writable(path: Path) -> None:
 def replacing(path: Path) -> Iterator[Path]:
     """A scratch path beside `path`, which takes its place if the block ends without an error."""
     check_writable(path)
-    scratch, old = path.with_name(f".{os.getpid()}.{path.name}"), _identity(path)
+    scratch = path.with_name(f".{os.getpid()}.{path.name}")
     try:
         yield scratch
         scratch.replace(path)
@@ -80,8 +80,6 @@ def replacing(path: Path) -> Iterator[Path]:
         raise InputError(f"cannot write {path}: {error}", path) from error
     finally:
         scratch.unlink(missing_ok=True)
-    if (ledger := _LEDGER.get()) and old:
-        ledger.written.discard(old)  # The system may give that inode to another file.
 
 
 def check_report(path: Path | None) -> None:

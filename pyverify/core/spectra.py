@@ -132,7 +132,9 @@ def pixel_flux(band: Tuning) -> float | None:
     if not band.unit:
         return None
     try:
-        value, per_pixel = _unit_intensity(replace(band, frequency=band.frequency or math.nan), 0, "")
+        value, per_pixel = _unit_intensity(
+            replace(band, frequency=band.frequency or math.nan), 0, ""
+        )
     except InputError:
         return None
     value *= 1 if per_pixel else (band.pixel or math.nan) ** 2 * _STERADIAN_PER_ARCSEC2

@@ -22,7 +22,7 @@ def account(
     options: Mapping[str, Any],
     notes: Sequence[str],
 ) -> Reading:
-    """The reading of a dataset. `layers` are its bands on their own grids, and `target` gave its grid."""
+    """The reading of a dataset. `layers` are its bands as read, and `target` gave its grid."""
 
     def each(fact: Callable[[Layer], Fact]) -> Fact:
         facts = [fact(layer) for layer in layers]
@@ -33,14 +33,17 @@ def account(
         return Fact(value=[x.value for x in facts], text=text, origin="; ".join(origins))
 
     mask, depth, noise = (
-        side and Fact(value=side.text, text=side.text, origin=side.origin) for side in sides.values()
+        side and Fact(value=side.text, text=side.text, origin=side.origin)
+        for side in sides.values()
     )
     transfer = options.get("transfer")
     filter_name = fspath(transfer) if isinstance(transfer, str | PathLike) else "array"
     return Reading(
         array=each(lambda x: Fact(value=x.name, text=x.name, origin=x.origins["array"])),
         shape=_shape(dataset, target),
-        unit=each(lambda x: Fact(value=x.unit or None, text=x.unit or "unknown", origin=x.origins["unit"])),
+        unit=each(
+            lambda x: Fact(value=x.unit or None, text=x.unit or "unknown", origin=x.origins["unit"])
+        ),
         pixel=_pixel(target.pixels),
         beam=each(_beam),
         mask=mask or Fact(),
@@ -48,7 +51,8 @@ def account(
         instrument_noise=noise,
         sed=_spectrum(dataset.sed, options.get("sed"), "--sed"),
         null=_spectrum(dataset.null, options.get("null"), "--null"),
-        transfer=dataset.transfer and Fact(value=filter_name, text=filter_name, origin="--transfer"),
+        transfer=dataset.transfer
+        and Fact(value=filter_name, text=filter_name, origin="--transfer"),
         notes=tuple(dict.fromkeys([*notes, *_assumptions(dataset, layers, target)])),
     )
 
@@ -76,7 +80,11 @@ def _beam(layer: Layer) -> Fact:
     beam, pixels, origin = layer.beam, layer.pixels, layer.origins["beam"]
     if beam is None or beam.fwhm == 0:
         return Fact(value=beam and 0.0, text="none" if beam else "unknown", origin=origin)
-    on_sky = beam.through(pixels.from_north.inverse) if pixels and isinstance(beam, GaussianBeam) else beam
+    on_sky = (
+        beam.through(pixels.from_north.inverse)
+        if pixels and isinstance(beam, GaussianBeam)
+        else beam
+    )
     scale, mark = (pixels.side, "″") if pixels else (1, " px")
     text = f"FWHM {on_sky.fwhm * scale:.4g}{mark}"
     if isinstance(on_sky, GaussianBeam) and (on_sky.minor or np.inf) < 0.998 * on_sky.fwhm:
@@ -84,7 +92,9 @@ def _beam(layer: Layer) -> Fact:
     text += f" ({on_sky.fwhm:.3g} px)" if pixels else ""
     if isinstance(beam, ImageBeam):
         text = f"{beam.name}, about {text}{', taken to have the pixels of the map' * beam.unscaled}"
-    return Fact(value=on_sky.fwhm * scale if pixels else f"{beam.fwhm:.4g}px", text=text, origin=origin)
+    return Fact(
+        value=on_sky.fwhm * scale if pixels else f"{beam.fwhm:.4g}px", text=text, origin=origin
+    )
 
 
 def _spectrum(sed: Sed | None, given: Any, flag: str) -> Fact | None:

@@ -228,7 +228,7 @@ def _hdu_names(hdus: Any, numbers: Sequence[int]) -> list[str]:
     names = [hdus[number].name or str(number) for number in numbers]
     if len(set(names)) < len(names):
         names = [f"{name},{hdus[n].ver}" for name, n in zip(names, numbers, strict=True)]
-    first = {name: number for name, number in zip(names[::-1], numbers[::-1], strict=True)}
+    first = dict(zip(names[::-1], numbers[::-1], strict=True))
     twins = len(first) < len(names)
     return [
         f"{name} (HDU {number})" if twins and first[name] != number else name

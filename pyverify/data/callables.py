@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from pyverify.core.errors import InputError, unknown_name
+from pyverify.core.output import note_input
 
 
 def load_callable(path: Path, name: str) -> Callable[..., Any]:
@@ -17,6 +18,7 @@ def load_callable(path: Path, name: str) -> Callable[..., Any]:
         raise InputError(f"no such file: {path}", path)
     if not name:
         raise InputError(f"name the estimator in {path}, as {path}:NAME", path)
+    note_input(path)
     module = sys.modules[spec.name] = module_from_spec(spec)
     if (folder := str(path.resolve().parent)) not in sys.path:
         sys.path.append(folder)

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from pyverify.core.errors import InputError
+from pyverify.core.output import note_input
 
 MAX_BYTES = 2**24
 
@@ -20,6 +21,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     """The file's table."""
     if not path.is_file():
         raise InputError(f"no such file: {path}", path)
+    note_input(path)
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is past the limit of {MAX_BYTES >> 20} MB for a TOML file", path)
     try:

@@ -246,7 +246,9 @@ def check_distinct(layers: Sequence[Layer]) -> None:
     else:
         if len(corners) <= 256 and bands.shape[0] == 1:
             names = ", ".join(layer.name for layer in layers)
-            raise InputError(f"the bands do not overlap: no part of the sky has data in all of {names}")
+            raise InputError(
+                f"the bands do not overlap: no part of the sky has data in all of {names}"
+            )
         return
     # Differences of neighbours, so that a bright pattern that the bands share does not decide.
     alike = np.abs(np.corrcoef(np.diff(values)))

@@ -8,9 +8,11 @@ from typing import Any, TypedDict, cast
 
 import numpy as np
 
+from pyverify.core.beams import NO_BEAM
 from pyverify.core.errors import InputError, unknown_name
 from pyverify.core.lengths import is_length, to_arcsec
 from pyverify.core.spectra import SedLike, Tuning, pixel_flux, resolve_sed, to_ghz
+from pyverify.core.templates import COMPACT
 from pyverify.data.account import account
 from pyverify.data.arrays import files_named
 from pyverify.data.dataset import (
@@ -124,7 +126,9 @@ def read_dataset(maps: MapsLike, options: MapOptions) -> Dataset:
     mask, depth, noise = sides.values()
     tunings = [Tuning(x.frequency, x.unit, x.beam, x.pixels and x.pixels.side) for x in layers]
     sed, null = (
-        None if (given := options.get(key)) is None else resolve_sed(cast(SedLike, given), tunings, f"--{key}")
+        None
+        if (given := options.get(key)) is None
+        else resolve_sed(cast(SedLike, given), tunings, f"--{key}")
         for key in ("sed", "null")
     )
     transfer = options.get("transfer")
@@ -154,7 +158,7 @@ def _is_name(source: object) -> bool:
 
 
 def _groups(maps: Any) -> list[tuple[str, list[Any]]]:
-    """For each thing that the user gave, its name, and the files or the array that it stands for."""
+    """For each thing that the user gave, its name, and its files or its array."""
     sources = listed(maps)
     if not sources:
         raise InputError("no maps were given")
@@ -188,9 +192,15 @@ def _layers(groups: list[tuple[str, list[Any]]], options: MapOptions) -> list[La
         count = len(pick(opened(0), plane, bands=cubes))
         bands = [(_name(groups), range(len(sources)))] * count
     elif len(groups) == 1:
-        bands = [(fspath(source), range(i, i + 1)) for i, source in enumerate(sources)] if len(sources) > 1 else [(groups[0][0], range(1))]
+        bands = (
+            [(fspath(source), range(i, i + 1)) for i, source in enumerate(sources)]
+            if len(sources) > 1
+            else [(groups[0][0], range(1))]
+        )
     else:
-        bands = [(x, range(end - len(group), end)) for (x, group), end in zip(groups, ends, strict=True)]
+        bands = [
+            (x, range(end - len(group), end)) for (x, group), end in zip(groups, ends, strict=True)
+        ]
     if len(bands) > MAX_BANDS:
         raise InputError(
             f"{len(bands):,} bands are past the limit of {MAX_BANDS}. Choose some with --plane, or "
@@ -279,7 +289,10 @@ def _beam_on_any(beam: BeamLike) -> Callable[[Any], Any]:
     known: dict[Any, Any] = {}
 
     def on(pixels: Any) -> Any:
-        key = pixels and np.round(pixels.steps / pixels.side, 3).tobytes() + f"{pixels.side:.4g}".encode()
+        key = (
+            pixels
+            and np.round(pixels.steps / pixels.side, 3).tobytes() + f"{pixels.side:.4g}".encode()
+        )
         if key not in known:
             known[key] = resolve_beam(beam, pixels)
         return known[key]
@@ -287,7 +300,9 @@ def _beam_on_any(beam: BeamLike) -> Callable[[Any], Any]:
     return on
 
 
-def _picks_beside(file: MapFile, picks: Picks, band: int, count: int, plane: MapFile) -> Picks | None:
+def _picks_beside(
+    file: MapFile, picks: Picks, band: int, count: int, plane: MapFile
+) -> Picks | None:
     """The planes of a mask or a depth that go with those of the maps."""
     lengths = [axis.length for axis in plane.further]
     if lengths == [axis.length for axis in file.further]:
@@ -308,7 +323,9 @@ def _with_given_sides(
             text = f"an rms of {rms:g} in each pixel"
             sides[key] = Side(Constant(rms, layer.values.shape), "rms", text, flag)
             continue
-        sources = [x for entry in entries for x in (files_named(entry) if _is_name(entry) else [entry])]
+        sources = [
+            x for entry in entries for x in (files_named(entry) if _is_name(entry) else [entry])
+        ]
         opened = lru_cache(8)(lambda number, sources=sources: MapFile.open(sources[number]))
         first = opened(0)
         planes = first.planes(picks(first))
@@ -360,7 +377,9 @@ def _shape(planes: Planes) -> tuple[int, ...]:
     return planes.shape[2:] if planes.shape[0] == 1 else (planes.shape[0], *planes.shape[2:])
 
 
-def _joined(key: str, layers: Sequence[Layer], options: MapOptions, notes: list[str]) -> Side | None:
+def _joined(
+    key: str, layers: Sequence[Layer], options: MapOptions, notes: list[str]
+) -> Side | None:
     """One kind of side plane for all the bands."""
     sides = [layer.sides.get(key) for layer in layers]
     found = [side for side in sides if side is not None]
@@ -372,7 +391,9 @@ def _joined(key: str, layers: Sequence[Layer], options: MapOptions, notes: list[
     if len({side.kind for side in found}) > 1:
         if key != "depth" or None in {side.kind for side in found}:
             hint = " Give --depth-kind" if key == "depth" else ""
-            raise InputError(f"the bands' {key.replace('_', ' ')} maps are of different kinds.{hint}")
+            raise InputError(
+                f"the bands' {key.replace('_', ' ')} maps are of different kinds.{hint}"
+            )
         sides = [side and as_variance(side) for side in sides]
     blank = Constant(float(key != "instrument_noise"), layers[0].values.shape)
     return Side(
@@ -384,12 +405,10 @@ def _joined(key: str, layers: Sequence[Layer], options: MapOptions, notes: list[
 
 
 def _band(layer: Layer, tuning: Tuning, resampling: Resampling | None) -> Band:
-    flux = pixel_flux(tuning)
-    return Band(
-        beam=layer.beam,
-        unit=layer.unit,
-        name=layer.label or layer.name,
-        frequency=layer.frequency,
-        pixel_flux=flux and flux / (resampling.stretch.scale**2 if resampling else 1),
-        resampling=resampling,
-    )
+    name = layer.label or layer.name
+    band = Band(layer.beam, layer.unit, name, layer.frequency, resampling=resampling)
+    flux = pixel_flux(replace(tuning, beam=layer.beam and NO_BEAM))
+    if flux and "beam" in layer.unit:  # A point source's peak is then its flux, on any pixels.
+        return replace(band, pixel_flux=flux / band.area(COMPACT))
+    scale = resampling.stretch.scale if resampling else 1
+    return replace(band, pixel_flux=flux and flux / scale**2)

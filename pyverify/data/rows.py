@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from pyverify.core.errors import InputError
+from pyverify.core.output import note_input
 from pyverify.core.types import Floats
 
 MAX_BYTES = 256 * 2**20
@@ -39,6 +40,7 @@ class Row:
 
 def read_rows(path: Path) -> tuple[list[Row], str]:
     """The rows that hold anything, and the delimiter."""
+    note_input(path)
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB for text", path)

@@ -142,7 +142,9 @@ def _read_image(source: str, pixel: PixelsLike) -> tuple[Image | Radial, bool]:
     return image.through(stretch), step is not None
 
 
-def resolve_transfer(given: str | PathLike[str] | np.ndarray, pixel: PixelsLike) -> Callable[[Grid], Complexes]:
+def resolve_transfer(
+    given: str | PathLike[str] | np.ndarray, pixel: PixelsLike
+) -> Callable[[Grid], Complexes]:
     """A filter's factor on each mode of a grid.
 
     It is given as a table of that factor against ℓ, as an image of what the filter makes of one

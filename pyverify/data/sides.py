@@ -79,7 +79,9 @@ def as_depth(planes: Planes, name: str, role: Role | None, origin: str, maps: Pl
         )
     if not (values > 0).any() and len(values) > 1:
         raise InputError(f"{name} cannot be a depth map: it is zero or negative on all the data")
-    kind = {"ivar": "weight", "weight": "weight", "variance": "variance", "rms": "rms"}.get(role or "")
+    kind = {"ivar": "weight", "weight": "weight", "variance": "variance", "rms": "rms"}.get(
+        role or ""
+    )
     return Side(planes, kind, f"{name}, {_DEPTHS[kind]}", origin)
 
 
@@ -102,7 +104,10 @@ def as_noise(plane: MapFile, planes: Planes, role: Role | None, unit: str, origi
         )
     power = 1 if drawn or role is None else POWERS.get(role, 1)
     factor = unit_factor(plane.header.unit()[0], unit, power) or 1.0
-    rms = Mapped(planes, lambda x: (x * factor if drawn else np.where(x > 0, x * factor, np.nan)) ** (1 / power))
+    rms = Mapped(
+        planes,
+        lambda x: (x * factor if drawn else np.where(x > 0, x * factor, np.nan)) ** (1 / power),
+    )
     what = {1: "an rms", 2: "a variance", -2: "an inverse variance"}[power]
     what = "a map of that noise alone" if drawn else what
     return Side(rms, "sample" if drawn else "rms", f"{plane.title}, {what}", origin)
@@ -131,8 +136,12 @@ def own_sides(
     if options.get("own mask", True) and (found := planes("flags", "mask", "valid")):
         plane, values, role = found
         stated = None if options.get("mask") is not None else options.get("mask_marks")
-        bits = sum(1 << int(plane.header.number(k)) for k in _HARMLESS_BITS if k in plane.header.cards)
-        marks = stated or ("bad" if bits else _polarity(plane, role, _under_data(values, maps), notes))
+        bits = sum(
+            1 << int(plane.header.number(k)) for k in _HARMLESS_BITS if k in plane.header.cards
+        )
+        marks = stated or (
+            "bad" if bits else _polarity(plane, role, _under_data(values, maps), notes)
+        )
         sides["mask"] = as_mask(values, plane.title, marks, origin, bits)
     if options.get("depth") is None and (found := planes("ivar", "weight", "variance", "rms")):
         plane, values, _ = found

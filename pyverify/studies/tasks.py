@@ -19,8 +19,7 @@ from pyverify.core.effort import Effort
 from pyverify.core.errors import InputError, unknown_name
 from pyverify.core.estimate import Bound, Estimate
 from pyverify.core.record import Parameters, Record
-from pyverify.data.arrays import split_selector
-from pyverify.data.map_files import files_named
+from pyverify.data.arrays import files_named, split_selector
 from pyverify.data.reading import MapOptions
 from pyverify.estimators.certification.result import Certification
 from pyverify.information.result import Ceiling

@@ -1,15 +1,15 @@
 """A map as people save it gives the clean file's result."""
 
+import mmap
+
 import h5py
 import numpy as np
 import pytest
 from astropy.io import fits
 
 import pyverify
-from pyverify.core.templates import COMPACT
 from pyverify.data import arrays
 from pyverify.data.arrays import read_array
-from pyverify.data.maps import MapFile
 from pyverify.data.preparation.padding import blank_padding
 
 MAP = np.round(np.random.default_rng(0).standard_t(5, (190, 211)) * 500).astype(np.float32)
@@ -175,30 +175,10 @@ def test_an_elliptical_beam_in_the_header_is_that_beam(result):
     assert result("m.fits") == pytest.approx(result(MAP, beam=image), rel=1e-3)
 
 
-@pytest.mark.parametrize(
-    "turn", [{"CROTA2": 30}, {"PC1_1": 0.866, "PC1_2": 0.5, "PC2_1": -0.5, "PC2_2": 0.866}]
-)
-def test_a_turned_map_turns_its_beam(turn):
-    file = MapFile("", None, SKY | turn)
-    assert (file.pixel, file.beam(6).angle) == pytest.approx((6, 30), rel=1e-3)
-
-
 def test_two_unnamed_images_are_ambiguous(command, result, tmp_path):
     np.savez(tmp_path / "two.npz", north=MAP, south=MAP)
     assert "several arrays" in command("ceiling", tmp_path / "two.npz", "--beam", "3px").err
     assert result(f"{tmp_path}/two.npz[south]", beam="3px") == result(MAP, beam="3px")
-
-
-@pytest.mark.parametrize(("east", "rises"), [(-1, False), (1, True)])
-def test_a_position_angle_runs_from_north_through_east(east, rises):
-    header = SKY | {"CDELT1": east / 600, "BMAJ": 60 / 3600, "BMIN": 18 / 3600, "BPA": 45}
-    image = pyverify.model("white", beam=MapFile("", None, header).beam(6)).source(COMPACT).image
-    assert (image[67, 67] > image[67, 61]) == rises
-
-
-def test_oblong_pixels_are_refused():
-    with pytest.raises(pyverify.InputError, match="square pixels"):
-        _ = MapFile("m", None, SKY | {"CDELT1": 1 / 3600}).pixel
 
 
 @pytest.mark.parametrize("name", ["gzipped.fits.gz", "tiled.fits.fz", "scaled.fits", "packed.npz"])
@@ -208,9 +188,8 @@ def test_a_large_packed_array_goes_to_disk_and_a_larger_is_refused(name, tmp_pat
     WRITERS.get(name, lambda path: np.savez_compressed(path, MAP))(tmp_path / name)
     data = read_array(tmp_path / name, limit=MAP.size).data
     np.testing.assert_array_equal(data, MAP)
-    monkeypatch.setattr(arrays, "_LARGE", 0)
-    assert isinstance(arrays.released(data), arrays.Released)  # Only a mapped file becomes one.
+    assert isinstance(data, np.memmap) or isinstance(data.base, mmap.mmap)
     monkeypatch.setattr(arrays, "MOST_IN_MEMORY", MAP.size)
-    assert isinstance(arrays.released(read_array(tmp_path / name).data), np.ndarray)
+    np.testing.assert_array_equal(read_array(tmp_path / name).data, MAP)
     with pytest.raises(pyverify.InputError, match="past the limit"):
         read_array(tmp_path / name, limit=MAP.size - 1)

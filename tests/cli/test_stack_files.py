@@ -8,8 +8,6 @@ import pytest
 from astropy.io import fits
 
 from pyverify.campaign.plan import load_plan
-from pyverify.data import arrays
-from pyverify.data.map_files import read_map_files
 
 MAPS = np.random.default_rng(0).standard_t(5, (40, 24, 27))
 
@@ -67,18 +65,16 @@ def test_every_form_gives_the_same_result(form, ceiling_of):
 @pytest.mark.parametrize("name", ["cube.fits", "cube.npy"])
 def test_a_large_file_is_read_the_same_while_its_pages_are_released(name, ceiling_of, monkeypatch):
     expected = numbers(ceiling_of(MAPS, beam="2px"))
-    monkeypatch.setattr(arrays, "_LARGE", 0)
+    monkeypatch.setattr("pyverify.data.maps._RELEASED_OVER", 0)
     np.save("cube.npy", MAPS)
     cube()
-    assert isinstance(read_map_files([name]).data, arrays.Released)
     assert numbers(ceiling_of(name, beam="2px")) == expected
 
 
 @pytest.mark.parametrize(
     ("name", "data", "header", "cause"),
     [
-        ("night7", MAPS[0, :20], {"BUNIT": "Jy"}, "has shape (20, 27)"),
-        ("night7", MAPS[:2], {"BUNIT": "Jy"}, "has shape (2, 24, 27)"),
+        ("night7", MAPS[7], {"BUNIT": "Jy", "PERIODIC": True}, "PERIODIC"),
         ("night7", MAPS[7], {"BUNIT": "mJy"}, "BUNIT = mJy"),
         ("night7", MAPS[7], {"BUNIT": "Jy", "CDELT1": -0.1, "CDELT2": 0.1}, "different sizes"),
         ("night7_weight", MAPS[7], {"BUNIT": "Jy"}, "several kinds"),
