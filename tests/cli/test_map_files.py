@@ -188,7 +188,9 @@ def test_a_large_packed_array_goes_to_disk_and_a_larger_is_refused(name, tmp_pat
     WRITERS.get(name, lambda path: np.savez_compressed(path, MAP))(tmp_path / name)
     data = read_array(tmp_path / name, limit=MAP.size).data
     np.testing.assert_array_equal(data, MAP)
-    assert isinstance(data, np.memmap) or isinstance(data.base, mmap.mmap)
+    while isinstance(data, np.ndarray):
+        data = data.base
+    assert isinstance(data, mmap.mmap)
     monkeypatch.setattr(arrays, "MOST_IN_MEMORY", MAP.size)
     np.testing.assert_array_equal(read_array(tmp_path / name).data, MAP)
     with pytest.raises(pyverify.InputError, match="past the limit"):
