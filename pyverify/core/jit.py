@@ -16,7 +16,10 @@ def kernel(function: Function) -> Function:
 
     Threads come from `pyverify.core.threads` and not from numba's own pool, which resets
     torch's thread count and fails under two callers. The cache goes to the user's cache
-    folder when the package is read-only.
+    folder when the package is read-only. With no folder to write to, each run compiles anew.
     """
-    options = {"cache": True, "nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
-    return cast(Function, numba.njit(**options)(function))
+    options = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
+    try:
+        return cast(Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:
+        return cast(Function, numba.njit(**options)(function))

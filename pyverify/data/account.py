@@ -10,7 +10,8 @@ from pyverify.core.beams import GaussianBeam, ImageBeam
 from pyverify.core.spectra import Sed
 from pyverify.data.dataset import Dataset, Fact, Reading
 from pyverify.data.layers import Layer
-from pyverify.data.sides import Side, sample
+from pyverify.data.planes import sample
+from pyverify.data.sides import Side
 from pyverify.data.sky import Pixels
 
 

@@ -7,7 +7,7 @@ brightness. That Gaussian then joins the band's beam, so it is not taken for inf
 """
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import combinations, product
@@ -21,8 +21,9 @@ from pyverify.core.lengths import UNCHANGED, Stretch
 from pyverify.core.types import Floats
 from pyverify.data.dataset import Field, Planes, Resampling
 from pyverify.data.layers import Layer
+from pyverify.data.planes import Constant, Joined, Mapped
 from pyverify.data.preparation.padding import blank_padding
-from pyverify.data.sides import Mapped, Side
+from pyverify.data.sides import Side
 
 MAX_RATIO = 64
 """The largest ratio of the sides of two bands' pixels."""
@@ -39,27 +40,38 @@ _POWERS = {"rms": 2.0, "weight": -1.0}
 """What turns each kind of depth into a variance."""
 
 
-@dataclass(frozen=True, eq=False)
-class Joined:
-    """Planes of one band each, as the bands of one sky."""
-
-    bands: Sequence[Planes]
-
-    @property
-    def shape(self) -> tuple[int, int, int, int]:
-        """(map, band, y, x)."""
-        return max(x.shape[0] for x in self.bands), len(self.bands), *self.bands[0].shape[2:]
-
-    def read(self, index: int, rows: slice, columns: slice) -> Floats:
-        """Part of one map."""
-        return np.concatenate([band.read(index, rows, columns) for band in self.bands])
-
-
 def as_variance(side: Side) -> Side:
     """The same depth as a variance."""
     power = _POWERS.get(side.kind or "", 1.0)
     planes = Mapped(side.planes, lambda x: np.where(x > 0, x, np.nan) ** power)
     return replace(side, planes=planes, kind=side.kind and "variance")
+
+
+def join_sides(
+    key: str, layers: Sequence[Layer], options: Mapping[str, Any], notes: list[str]
+) -> Side | None:
+    """One kind of side plane for all the bands."""
+    sides = [layer.sides.get(key) for layer in layers]
+    found = [side for side in sides if side is not None]
+    if len(layers) == 1 or not found:
+        return sides[0]
+    if len(found) < len(sides) and key != "mask" and options.get(key) is None:
+        notes.append(f"Passed over {found[0].text}, as not every band has such a plane.")
+        return None
+    if len({side.kind for side in found}) > 1:
+        if key != "depth" or None in {side.kind for side in found}:
+            hint = " Give --depth-kind" if key == "depth" else ""
+            raise InputError(
+                f"the bands' {key.replace('_', ' ')} maps are of different kinds.{hint}"
+            )
+        sides = [side and as_variance(side) for side in sides]
+    blank = Constant(float(key != "instrument_noise"), layers[0].values.shape)
+    return Side(
+        Joined([side.planes if side else blank for side in sides]),
+        next(side.kind for side in sides if side),
+        "; ".join(dict.fromkeys(side.text for side in found)),
+        "; ".join(dict.fromkeys(side.origin for side in found)),
+    )
 
 
 def coarsest(layers: Sequence[Layer]) -> Layer:
@@ -70,14 +82,16 @@ def coarsest(layers: Sequence[Layer]) -> Layer:
 
 def on_grid(layer: Layer, target: Layer) -> tuple[Layer, Resampling | None]:
     """The band on the target's grid, and how it got there."""
+    if layer is target:
+        return layer, None
     both = f"{layer.name} and {target.name}"
     if layer.values.shape[0] != target.values.shape[0]:
         counts = " and ".join(str(x.values.shape[0]) for x in (layer, target))
         raise InputError(f"the bands {both} hold different numbers of maps: {counts}")
     own, theirs = layer.locate(0), target.locate(0)
     if own.wcs is None or theirs.wcs is None:
-        sides = [x.pixels.side for x in (layer, target) if x.pixels]
-        if own.shape != theirs.shape or max(sides, default=0) > 1.01 * min(sides, default=0):
+        sizes = [x.pixels.side for x in (layer, target) if x.pixels]
+        if own.shape != theirs.shape or max(sizes, default=0) > 1.01 * min(sizes, default=0):
             raise InputError(
                 f"the bands {both} are on different grids, and without sky coordinates (CTYPE, "
                 "CRVAL, CRPIX) in both they cannot be brought to one"
@@ -216,7 +230,7 @@ class _Moved:
         if not self._ratio:
             x, y = np.rint(places).astype(int) - low[:, None, None] + 1
             padded = np.pad(values, 1, constant_values=np.nan)
-            return padded[y.clip(0, padded.shape[0] - 1), x.clip(0, padded.shape[1] - 1)]
+            return np.asarray(padded[y.clip(0, len(padded) - 1), x.clip(0, padded.shape[1] - 1)])
         known = np.isfinite(values)
         with warnings.catch_warnings(action="ignore"):
             total, covered = reproject_adaptive(

@@ -15,6 +15,7 @@ from pyverify.core.spectra import spelled
 from pyverify.core.types import Floats
 from pyverify.data.dataset import Field, Planes
 from pyverify.data.maps import MapFile, Picks, unit_factor
+from pyverify.data.planes import Constant, Stacked
 from pyverify.data.sides import Side, own_sides
 from pyverify.data.sky import Pixels
 
@@ -168,45 +169,6 @@ def _array_origin(file: MapFile) -> str:
     return "the array in the file that is named like a map" if chosen else "as given"
 
 
-class Stacked:
-    """Planes from many parts, each with one map or several. Smaller maps are padded with NaN."""
-
-    def __init__(self, part: Callable[[int], Planes], shapes: Sequence[tuple[int, ...]]) -> None:
-        sizes = np.array(shapes)
-        self._part, self._starts = part, np.r_[0, np.cumsum(sizes[:, 0])]
-        self.shape = (int(self._starts[-1]), 1, int(sizes[:, 2].max()), int(sizes[:, 3].max()))
-
-    def place(self, index: int) -> tuple[int, int]:
-        """The part that holds a map, and the map's index there."""
-        number = int(np.searchsorted(self._starts, index, side="right")) - 1
-        return number, index - int(self._starts[number])
-
-    def read(self, index: int, rows: slice, columns: slice) -> Floats:
-        """Part of one map."""
-        number, inner = self.place(index)
-        part = self._part(number)
-        if part.shape[2:] == self.shape[2:]:
-            return part.read(inner, rows, columns)
-        down, across = range(self.shape[2])[rows], range(self.shape[3])[columns]
-        values = np.full((1, len(down), len(across)), np.nan)
-        known = part.read(inner, *(slice(r.start, r.stop, r.step) for r in (down, across)))
-        values[:, : known.shape[1], : known.shape[2]] = known
-        return values
-
-
-@dataclass(frozen=True)
-class Constant:
-    """Planes that hold one value."""
-
-    value: float
-    shape: tuple[int, int, int, int]
-
-    def read(self, index: int, rows: slice, columns: slice) -> Floats:
-        """Part of one map."""
-        lengths = len(range(self.shape[2])[rows]), len(range(self.shape[3])[columns])
-        return np.full((self.shape[1], *lengths), self.value)
-
-
 def stack(name: str, count: int, layer_of: Callable[[int], Layer]) -> Layer:
     """The maps of that many files as one layer.
 
@@ -285,7 +247,7 @@ def _check_alike(layer: Layer, first: Layer) -> None:
         )
     if layer.periodic != first.periodic:
         raise InputError(f"only one of {both} is PERIODIC")
-    if not _agree(*(x.pixels and x.pixels.steps.T @ x.pixels.steps for x in (layer, first))):
+    if not _agree(*(_metric(x.pixels) for x in (layer, first))):
         raise InputError(f"{both} have pixels of different sizes or shapes. {join}")
     if not _agree(*(_form(x.beam) for x in (layer, first))):
         raise InputError(
@@ -294,10 +256,15 @@ def _check_alike(layer: Layer, first: Layer) -> None:
         )
 
 
+def _metric(pixels: Pixels | None) -> Floats | None:
+    """The pixel's size and shape, whichever way it points."""
+    return None if pixels is None else pixels.steps.T @ pixels.steps
+
+
 def _form(beam: Beam | None) -> Floats | None:
     """Second moments of the beam's core, by which two beams are compared."""
     if beam is None or isinstance(beam, GaussianBeam):
-        return beam and beam.form
+        return None if beam is None else beam.form
     return np.eye(2) * beam.fwhm**2
 
 

@@ -54,7 +54,7 @@ class MapFile:
         if array.dtype.kind not in "biuf":
             raise InputError(f"maps must be real numbers, not {array.dtype}")
         wcs, unit = getattr(source, "wcs", None), getattr(source, "unit", None)
-        cards = dict(wcs.to_header()) if hasattr(wcs, "to_header") else {}
+        cards = dict(wcs.to_header()) if wcs is not None and hasattr(wcs, "to_header") else {}
         cards |= {} if unit is None else {"BUNIT": str(unit)}
         return cls("array", Stored(array if np.ma.isMA(array) else np.asarray(array), cards))
 
@@ -165,8 +165,8 @@ class MapFile:
         names = (self.stored.member.rpartition("/")[2], self.header.text("EXTNAME"), stem)
         named = next((role for name in names if (role := role_of(name))), None)
         # Pipelines often copy the map's unit to its other planes, so that unit proves nothing.
-        for role in ("variance", "ivar"):
-            if unit_factor(self.header.unit()[0], unit, POWERS[role]):
+        for role, power in POWERS.items():
+            if power != 1 and unit_factor(self.header.unit()[0], unit, power):
                 return role, "its unit"
         return named, "its name"
 

@@ -21,14 +21,14 @@ from pyverify.data.dataset import (
     Dataset,
     DepthKind,
     InstrumentNoise,
-    Planes,
     Resampling,
 )
-from pyverify.data.joining import Joined, as_variance, check_distinct, coarsest, on_grid
-from pyverify.data.layers import Constant, Layer, Stacked, pick, read_layer, stack
+from pyverify.data.joining import check_distinct, coarsest, join_sides, on_grid
+from pyverify.data.layers import Layer, pick, read_layer, stack
 from pyverify.data.maps import MapFile, Picks
+from pyverify.data.planes import Joined
 from pyverify.data.shapes import BeamLike, resolve_beam, resolve_transfer
-from pyverify.data.sides import Mapped, Side, as_depth, as_mask, as_noise
+from pyverify.data.sides import both_masks, given_side
 
 PlaneLike = str | PathLike[str] | np.ndarray
 MapsLike = PlaneLike | Sequence[PlaneLike] | Dataset
@@ -122,9 +122,9 @@ def read_dataset(maps: MapsLike, options: MapOptions) -> Dataset:
     if len(layers) > 1:
         check_distinct(moved)
     notes = [note for layer in layers for note in layer.notes]
-    sides = {key: _joined(key, moved, options, notes) for key in _SIDES}
+    sides = {key: join_sides(key, moved, options, notes) for key in _SIDES}
     mask, depth, noise = sides.values()
-    tunings = [Tuning(x.frequency, x.unit, x.beam, x.pixels and x.pixels.side) for x in layers]
+    tunings = [Tuning(x.frequency, x.unit, x.beam, x.pixels.side if x.pixels else None) for x in layers]
     sed, null = (
         None
         if (given := options.get(key)) is None
@@ -136,15 +136,15 @@ def read_dataset(maps: MapsLike, options: MapOptions) -> Dataset:
         name=_name(groups),
         values=Joined([layer.values for layer in moved]) if len(moved) > 1 else target.values,
         bands=tuple(map(_band, moved, tunings, resamplings)),
-        pixel=target.pixels and target.pixels.side,
+        pixel=target.pixels.side if target.pixels else None,
         pixels=target.pixels,
         periodic=all(layer.periodic for layer in moved),
-        mask=mask and mask.planes,
-        depth=depth and depth.planes,
+        mask=mask.planes if mask else None,
+        depth=depth.planes if depth else None,
         depth_kind=cast(DepthKind | None, depth and depth.kind),
         unfiltered=options.get("unfiltered", False) or transfer is not None,
         transfer=None if transfer is None else resolve_transfer(transfer, target.pixels),
-        instrument_noise=noise and InstrumentNoise(noise.planes, cast(Any, noise.kind), noise.text),
+        instrument_noise=InstrumentNoise(noise.planes, cast(Any, noise.kind), noise.text) if noise else None,
         sed=sed,
         null=null,
         locate=target.locate,
@@ -316,92 +316,13 @@ def _with_given_sides(
     """The layer with the planes that the options give. A given mask joins the file's own."""
     sides = dict(layer.sides)
     for key in _SIDES:
-        entries, flag = own[key] or [], f"--{key.replace('_', '-')}"
-        if not _is_given(entries):
-            continue
-        if key == "instrument_noise" and (rms := _number(entries)) is not None:
-            text = f"an rms of {rms:g} in each pixel"
-            sides[key] = Side(Constant(rms, layer.values.shape), "rms", text, flag)
-            continue
-        sources = [
-            x for entry in entries for x in (files_named(entry) if _is_name(entry) else [entry])
-        ]
-        opened = lru_cache(8)(lambda number, sources=sources: MapFile.open(sources[number]))
-        first = opened(0)
-        planes = first.planes(picks(first))
-        if len(sources) > 1:
-            part = lambda number, opened=opened: opened(number).planes(picks(opened(number)))  # noqa: E731
-            planes = Stacked(part, [part(number).shape for number in range(len(sources))])
-        if key == "mask" and own["shared mask"] and planes.shape[2:] != layer.values.shape[2:]:
-            continue
-        _check_covers(flag, first, planes, layer)
-        role, sign = first.role(layer.unit)
-        if key == "mask":
-            side = as_mask(planes, first.title, own.get("mask_marks") or "good", flag)
-            sides[key] = side if key not in sides else _both(side, sides[key])
-        elif key == "depth":
-            kind = own.get("depth_kind")
-            origin = f"{flag} and --depth-kind" if kind else f"{flag} and {sign}" if role else flag
-            sides[key] = as_depth(planes, first.title, kind or role, origin, layer.values)
-        else:
-            sides[key] = as_noise(first, planes, role, layer.unit, flag)
+        if _is_given(own[key]):
+            side = given_side(key, layer.values, layer.pixels, layer.unit, own, picks)
+            if side is not None:
+                sides[key] = (
+                    both_masks(side, sides[key]) if key == "mask" and key in sides else side
+                )
     return replace(layer, sides=sides)
-
-
-def _number(entries: Sequence[Any]) -> float | None:
-    """The rms, if that is how the instrument noise was given."""
-    try:
-        rms = float(entries[0]) if np.ndim(entries[0]) == 0 else None
-    except (ValueError, TypeError):
-        return None
-    if rms is not None and not (0 < rms < np.inf and len(entries) == 1):
-        raise InputError("--instrument-noise must be one positive rms for each band, or a file")
-    return rms
-
-
-def _both(given: Side, own: Side) -> Side:
-    planes = Mapped(Joined([given.planes, own.planes]), lambda x: np.nan_to_num(x).all(0)[None])
-    return Side(planes, None, f"{given.text}; {own.text}", f"{given.origin}; {own.origin}")
-
-
-def _check_covers(flag: str, plane: MapFile, planes: Planes, layer: Layer) -> None:
-    """Refuse a plane that is not on the maps' pixels."""
-    count, _, *shape = layer.values.shape
-    if list(planes.shape[2:]) != shape or planes.shape[0] not in (1, count):
-        raise InputError(
-            f"{flag} {plane.name} has shape {_shape(planes)}, and the maps {_shape(layer.values)}"
-        )
-
-
-def _shape(planes: Planes) -> tuple[int, ...]:
-    return planes.shape[2:] if planes.shape[0] == 1 else (planes.shape[0], *planes.shape[2:])
-
-
-def _joined(
-    key: str, layers: Sequence[Layer], options: MapOptions, notes: list[str]
-) -> Side | None:
-    """One kind of side plane for all the bands."""
-    sides = [layer.sides.get(key) for layer in layers]
-    found = [side for side in sides if side is not None]
-    if len(layers) == 1 or not found:
-        return sides[0]
-    if len(found) < len(sides) and key != "mask" and options.get(key) is None:
-        notes.append(f"Passed over {found[0].text}, as not every band has such a plane.")
-        return None
-    if len({side.kind for side in found}) > 1:
-        if key != "depth" or None in {side.kind for side in found}:
-            hint = " Give --depth-kind" if key == "depth" else ""
-            raise InputError(
-                f"the bands' {key.replace('_', ' ')} maps are of different kinds.{hint}"
-            )
-        sides = [side and as_variance(side) for side in sides]
-    blank = Constant(float(key != "instrument_noise"), layers[0].values.shape)
-    return Side(
-        Joined([side.planes if side else blank for side in sides]),
-        next(side.kind for side in sides if side),
-        "; ".join(dict.fromkeys(side.text for side in found)),
-        "; ".join(dict.fromkeys(side.origin for side in found)),
-    )
 
 
 def _band(layer: Layer, tuning: Tuning, resampling: Resampling | None) -> Band:

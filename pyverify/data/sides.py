@@ -1,48 +1,23 @@
 """The planes beside a map: its mask, its depth and its instrument noise, and what each holds."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from os import PathLike
 from typing import Any
 
 import numpy as np
 
 from pyverify.core.errors import InputError
 from pyverify.core.types import Floats
-from pyverify.data.arrays import Role
-from pyverify.data.dataset import Planes, as_values
+from pyverify.data.arrays import Role, files_named
+from pyverify.data.dataset import Planes
 from pyverify.data.maps import POWERS, MapFile, Picks, unit_factor
+from pyverify.data.planes import Constant, Joined, Mapped, Stacked, sample
+from pyverify.data.sky import Pixels
 
-_SAMPLED_SIDE = 512
 _HARMLESS_BITS = ("MP_DETECTED", "MP_DETECTED_NEGATIVE", "MP_NOT_DEBLENDED", "MP_INEXACT_PSF")
 """The masks of Rubin and HSC name their bits, and these mark pixels that are sound."""
-
-
-@dataclass(frozen=True, eq=False)
-class Mapped:
-    """Planes with a function applied to their values."""
-
-    planes: Planes
-    function: Callable[[Floats], Any]
-
-    @property
-    def shape(self) -> tuple[int, int, int, int]:
-        """(map, band, y, x)."""
-        return self.planes.shape
-
-    def read(self, index: int, rows: slice, columns: slice) -> Floats:
-        """Part of one map."""
-        with np.errstate(all="ignore"):
-            return as_values(self.function(self.planes.read(index, rows, columns)))
-
-
-def sample(planes: Planes) -> Floats:
-    """Pixels (band, y, x) from all over the first map, or from the middle of a very large one."""
-    starts = [max(0, n - 8 * _SAMPLED_SIDE) // 2 for n in planes.shape[2:]]
-    rows, columns = (
-        slice(start, n - start, -(-(n - 2 * start) // _SAMPLED_SIDE))
-        for start, n in zip(starts, planes.shape[2:], strict=True)
-    )
-    return planes.read(0, rows, columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,15 +114,19 @@ def own_sides(
         bits = sum(
             1 << int(plane.header.number(k)) for k in _HARMLESS_BITS if k in plane.header.cards
         )
-        marks = stated or (
-            "bad" if bits else _polarity(plane, role, _under_data(values, maps), notes)
-        )
-        sides["mask"] = as_mask(values, plane.title, marks, origin, bits)
+        try:
+            data = _under_data(values, maps)
+            marks = stated or ("bad" if bits else _polarity(plane, role, data, notes))
+            sides["mask"] = as_mask(values, plane.title, marks, origin, bits)
+        except InputError:
+            if options.get("mask") is None:
+                raise
+            notes.append(f"Passed over {plane.title}, as it is not clear which pixels it rejects.")
     if options.get("depth") is None and (found := planes("ivar", "weight", "variance", "rms")):
         plane, values, _ = found
         try:
-            role = options.get("depth_kind") or plane.role(unit)[0]
-            sides["depth"] = as_depth(values, plane.title, role, origin, maps)
+            kind = options.get("depth_kind") or plane.role(unit)[0]
+            sides["depth"] = as_depth(values, plane.title, kind, origin, maps)
         except InputError as error:
             notes.append(f"{error}. It was passed over.")
     if options.get("instrument_noise") is None and (found := planes("rms", "variance", "ivar")):
@@ -172,3 +151,84 @@ def _polarity(plane: MapFile, role: Role, values: Floats, notes: list[str]) -> s
         f"{plane.title} is nonzero on {share:.0%} of the data, so it is not clear which pixels it "
         "rejects. Give --mask-marks good, --mask-marks bad or --mask none"
     )
+
+
+def given_side(
+    key: str,
+    maps: Planes,
+    pixels: Pixels | None,
+    unit: str,
+    options: Mapping[str, Any],
+    picks: Callable[[MapFile], Picks | None],
+) -> Side | None:
+    """What the option of that name gives for the maps: one plane or stack, or one for each file.
+
+    None if it is a mask for all the bands, and lies on another band's grid.
+    """
+    entries, flag = options[key], f"--{key.replace('_', '-')}"
+    if key == "instrument_noise" and (rms := _number(entries)) is not None:
+        return Side(Constant(rms, maps.shape), "rms", f"an rms of {rms:g} in each pixel", flag)
+    sources = [
+        source
+        for entry in entries
+        for source in (files_named(entry) if isinstance(entry, str | PathLike) else [entry])
+    ]
+
+    @lru_cache(8)
+    def part(number: int) -> Planes:
+        file = MapFile.open(sources[number]) if number else first
+        return file.planes(picks(file))
+
+    first = MapFile.open(sources[0])
+    planes = part(0)
+    if len(sources) > 1:
+        planes = Stacked(part, [part(number).shape for number in range(len(sources))])
+    fits = planes.shape[2:] == maps.shape[2:] and planes.shape[0] in (1, maps.shape[0])
+    if not fits or (maps.shape[0] == 1 and _lies_elsewhere(first, pixels)):
+        if key == "mask" and options["shared mask"]:
+            return None
+        shapes = [
+            x.shape[2:] if x.shape[0] == 1 else x.shape[:1] + x.shape[2:] for x in (planes, maps)
+        ]
+        cause = f"has shape {shapes[0]}, and the maps {shapes[1]}"
+        cause = "has other sky coordinates than the map" if fits else cause
+        raise InputError(f"{flag} {first.name} {cause}. It must lie on the same pixels")
+    if key == "mask":
+        return as_mask(planes, first.title, options.get("mask_marks") or "good", flag)
+    role, sign = first.role(unit)
+    if key == "instrument_noise":
+        return as_noise(first, planes, role, unit, flag)
+    kind = options.get("depth_kind")
+    origin = f"{flag} and --depth-kind" if kind else f"{flag} and {sign}" if role else flag
+    return as_depth(planes, first.title, kind or role, origin, maps)
+
+
+def both_masks(first: Side, second: Side) -> Side:
+    """The pixels that both allow."""
+    planes = Mapped(Joined([first.planes, second.planes]), lambda x: np.nan_to_num(x).all(0, keepdims=True))
+    return Side(planes, None, f"{first.text}; {second.text}", f"{first.origin}; {second.origin}")
+
+
+def _number(entries: Sequence[Any]) -> float | None:
+    """The rms, if that is how the instrument noise was given."""
+    try:
+        rms = float(entries[0]) if np.ndim(entries[0]) == 0 else None
+    except (ValueError, TypeError):
+        return None
+    if rms is not None and not (0 < rms < np.inf and len(entries) == 1):
+        raise InputError("--instrument-noise must be one positive rms for each band, or a file")
+    return rms
+
+
+def _lies_elsewhere(plane: MapFile, pixels: Pixels | None) -> bool:
+    """Whether both are placed on the sky, and their corners are over a pixel apart."""
+    try:
+        own, theirs = plane.pixels and plane.pixels.wcs, pixels and pixels.wcs
+    except InputError:
+        return False
+    if own is None or theirs is None or own is theirs:
+        return False
+    from astropy.wcs.utils import pixel_to_pixel
+
+    corners = np.array([[0, 0, 1, 1], [0, 1, 0, 1]]) * np.array(plane.shape)[::-1, None]
+    return not np.allclose(pixel_to_pixel(own, theirs, *corners), corners, atol=1)

@@ -6,6 +6,7 @@ empty rows and empty margins are passed over. What could be read in two ways is 
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,12 @@ from pyverify.data.rows import MISSING, NUMBER, SPREADSHEET_ERROR, Row, read_row
 TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".dat")
 _LABEL_HEAD = re.compile(
     r"|unnamed: 0|#|no\.?|id|name|label|index|row|sensor|measurement|frame|actuator|mode",
+    re.IGNORECASE,
+)
+_SUMMARY = re.compile(r"((grand |sub-?)?totals?|sum|mean|average):?", re.IGNORECASE)
+_UNIT = re.compile(
+    r"[(\[]?(|[-–—1]|n/?a|none|\w*less|a\.?u\.?|arb\S*( units?)?|norm\w*|rel\w*|units?|px|pix(els?)?"
+    r"|arc(sec|min)\w*|deg(rees?)?|rad(ians?)?|m?Jy\S*|m?K|V|ADU|counts|%)[)\]]?",
     re.IGNORECASE,
 )
 
@@ -33,6 +40,7 @@ def read_curve(path: Path) -> tuple[list[str], Floats]:
 
 def _read_matrix(path: Path, *, counting: bool) -> tuple[list[str], Floats]:
     lines, delimiter = read_rows(path)
+    lines = _with_units_in_heads(lines) if counting else lines
     rows = [row for row in lines if not row.is_comment]
     widest = max((row.filled for row in rows[-20:]), default=0)
     start = next((i for i, row in enumerate(rows) if _is_data(row, widest)), None)
@@ -55,13 +63,49 @@ def _read_matrix(path: Path, *, counting: bool) -> tuple[list[str], Floats]:
     first, last = used[0], used[-1]
     if first < last and _is_text([row.cells[last] for row in body]):
         last -= 1
+    labels = None
     if first < last and _labels_the_rows(body, first, head[first] if head else None):
-        first += 1
+        labels, first = [row.cells[first] for row in body], first + 1
     elif first < last and not counting:
         _refuse_row_numbers(path, body, first)
     above = lines[: lines.index(body[0])]
     numbers = [Row(row.line, row.cells[first : last + 1]) for row in body]
-    return above[-1].cells if above else [], to_numbers(path, numbers, delimiter)
+    values = to_numbers(path, numbers, delimiter)
+    if labels:
+        values = _without_totals(path, values, labels)
+    if head:
+        values = _without_totals(path, values.T, head[first : last + 1]).T
+    return above[-1].cells if above else [], values
+
+
+def _with_units_in_heads(lines: list[Row]) -> list[Row]:
+    """The lines, in which a row of units under the heads has become part of them."""
+    for at, (heads, units) in enumerate(pairwise(lines[:100])):
+        cells, under = heads.cells[heads.cells[0] == "#" :], units.cells[units.cells[0] == "#" :]
+        worded = [cell for cell in under if cell != "1"]
+        if len(under) == len(cells) > 1 and all(map(_UNIT.fullmatch, under)) and any(worded) and heads.filled > 1 and _is_text(cells):
+            joined = [f"{head} {unit}" if _is_text([unit]) else head for head, unit in zip(cells, under, strict=True)]
+            return [*lines[:at], Row(heads.line, joined), *lines[at + 2 :]]
+    return lines
+
+
+def _without_totals(path: Path, values: Floats, labels: Sequence[str]) -> Floats:
+    """The rows, less any that a spreadsheet added to sum the others or to average them."""
+    named = np.array([bool(_SUMMARY.fullmatch(label)) for label in labels])
+    if not named.any() or named.all():
+        return values
+    total, size = (np.nansum(x[~named], axis=0) for x in (values, np.abs(values)))
+    for at in np.flatnonzero(named):
+        sums = (np.nan_to_num(values[at]) * n - total for n in (1, (~named).sum()))
+        if any((np.abs(difference) <= 0.01 * size).all() for difference in sums):
+            continue
+        if "total" in labels[at].lower():
+            raise InputError(
+                f"{path} has a row or column {labels[at]!r} that is not the sum of the others. "
+                "Delete it, or rename it if it is data"
+            )
+        named[at] = False
+    return values[~named]
 
 
 def read_columns(path: Path, names: Sequence[str]) -> dict[str, Floats]:

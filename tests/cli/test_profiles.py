@@ -40,6 +40,8 @@ BEAMS = {
     "arcmin, falling": lambda: text(
         "b.csv", "r_arcmin;B", RADII[::-1] / 60, PROFILE[::-1], mark=";"
     ),
+    "a row of units": lambda: text("b.csv", "radius,response\n[arcsec],[1]", RADII, PROFILE),
+    "no units": lambda: text("b.csv", "ell,b_ell\n-,-", ELL, B_ELL),
     "pixels": lambda: np.save("b.npy", [RADII / 4, PROFILE]) or "b.npy[px]",
     "bin centres": lambda: text("b.csv[arcsec]", "r,B", RADII[1::2], PROFILE[1::2]),
 }

@@ -253,10 +253,10 @@ def test_fields_may_differ_in_shape_and_keep_their_coordinates():
 
 def test_of_very_many_files_each_is_checked_when_it_is_read(monkeypatch):
     monkeypatch.setattr("pyverify.data.layers.FEW_FILES", 2)
-    maps = read(*(save(MAP[: 60 - n // 2], f"{n}.fits") for n in range(3)))
+    maps = read(*(save(MAP[: 60 - n // 9], f"{n}.fits") for n in range(10)))
     np.testing.assert_array_equal(maps.read(1)[0], MAP)
-    with pytest.raises(InputError, match=r"2\.fits differs"):
-        maps.read(2)
+    with pytest.raises(InputError, match=r"9\.fits differs"):
+        maps.read(9)
 
 
 BEAM_SR = np.pi / (4 * np.log(2)) * np.radians(4 * ARCSEC) ** 2

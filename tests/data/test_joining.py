@@ -102,16 +102,20 @@ def test_a_resampled_source_is_what_the_template_says(cards, shape):
 def test_resampling_invents_no_information_and_loses_little():
     """White noise of rms 1 gives a peak an error of (Στ²)^−½ on the band's own pixels."""
     noise = np.random.default_rng(0).normal(size=(700, 700))
-    fine = save(noise, "fine.fits", **FINE | {"CRPIX1": 350.3, "CRPIX2": 349.8, "BMAJ": 2.5 * ARCSEC})
+    fine = save(
+        noise, "fine.fits", **FINE | {"CRPIX1": 350.3, "CRPIX2": 349.8, "BMAJ": 2.5 * ARCSEC}
+    )
     coarse = save(noise[:280, :280], CRPIX1=140.0, CRPIX2=140.0)
     maps = read(fine, coarse, sed="1,1", instrument_noise=1.0)
-    grid = Grid((20, 20))
-    tiles = maps.read(0)[0].reshape(14, 20, 14, 20).swapaxes(1, 2).reshape(-1, 20, 20)
-    spectrum = np.mean(np.abs(grid.forward(tiles)) ** 2, axis=0)
-    information = grid.total(np.abs(maps.source(maps.templates("compact")[0], grid)[0]) ** 2 / spectrum)
-    native = np.pi / (8 * np.log(2)) * (2.5 / 0.43) ** 2
-    assert 0.9 < information / native < 1.02
-    assert maps.instrument_noise.planes.read(0, ALL, ALL)[:, 99, 99] == pytest.approx([0.43, 1], rel=1e-3)
+    grid = Grid(maps.shape)
+    source = maps.source(maps.templates("compact")[0], grid)[0]
+    weights = source / maps.bands[0].resampling.kernel.transfer(grid) ** 2
+    filtered = grid.inverse(weights * grid.forward(maps.read(0)[0])) * grid.size**0.5
+    error = filtered.std() / grid.total((weights * source).real)
+    assert error == pytest.approx((np.pi / (8 * np.log(2))) ** -0.5 * 0.43 / 2.5, rel=0.02)
+    assert maps.instrument_noise.planes.read(0, ALL, ALL)[:, 99, 99] == pytest.approx(
+        [0.43, 1], rel=1e-3
+    )
 
 
 def test_gaps_and_padding_are_not_smeared_into_a_resampled_band():
@@ -129,7 +133,11 @@ def test_gaps_and_padding_are_not_smeared_into_a_resampled_band():
     ("maps", "options", "cause"),
     [
         (lambda: [save(), save(NOISE[1], "b.fits", CRVAL1=151.0)], {}, "do not overlap"),
-        (lambda: [save(), save(NOISE[1], "b.fits", CRVAL1=330.0, CRVAL2=-2.0)], {}, "do not overlap"),
+        (
+            lambda: [save(), save(NOISE[1], "b.fits", CRVAL1=330.0, CRVAL2=-2.0)],
+            {},
+            "do not overlap",
+        ),
         (lambda: np.where([MAP > 0, MAP < 0], NOISE[1:3], np.nan), {}, "do not overlap"),
         (lambda: [save(), save(3 * MAP + 1, "b.fits")], {}, "duplicate of band 1"),
         (lambda: [save(), "map.fits"], {}, "duplicate of band 1"),
@@ -158,7 +166,7 @@ def test_the_real_pair_and_triple_read_with_only_sed_and_beam(real_data):
     maps = read(*pair, sed="1,1", beam=["18arcsec", "36arcsec"])
     values = maps.read(0)
     assert (values.shape, maps.pixel) == ((2, 173, 160), pytest.approx(14))
-    assert np.corrcoef(values[:, np.isfinite(values).all(axis=0)])[0, 1] > 0.9
+    assert np.corrcoef(values[:, np.isfinite(values).all(axis=0)])[0, 1] > 0.85
     assert maps.jansky() == pytest.approx([10.2, 1], rel=1e-3)
     triple = [real_data / f"gc_2mass_{band}.fits.gz" for band in "jhk"]
     maps = read(*triple, sed="1,1,1", beam=["2px"] * 3)

@@ -23,7 +23,11 @@ def plane(planes, index=0):
 
 @pytest.mark.parametrize(
     ("kind", "power", "depth"),
-    [(StdDevUncertainty, 1, "rms"), (VarianceUncertainty, 2, "variance"), (InverseVariance, -2, "weight")],
+    [
+        (StdDevUncertainty, 1, "rms"),
+        (VarianceUncertainty, 2, "variance"),
+        (InverseVariance, -2, "weight"),
+    ],
 )
 def test_the_mask_and_the_uncertainty_that_astropy_writes(kind, power, depth):
     CCDData(MAP, unit="adu", mask=BAD, uncertainty=kind(RMS**power)).write("ccd.fits")
@@ -57,7 +61,9 @@ def test_weights_give_the_depth_and_errors_the_instrument_noise():
     ],
 )
 def test_a_depth_maps_kind_is_read_from_its_name_or_its_unit(name, cards, stated, kind):
-    assert read(save(BUNIT="K"), depth=save(RMS, name, **cards), depth_kind=stated).depth_kind == kind
+    assert (
+        read(save(BUNIT="K"), depth=save(RMS, name, **cards), depth_kind=stated).depth_kind == kind
+    )
 
 
 def test_what_cannot_be_a_depth_is_refused_or_passed_over():
@@ -75,7 +81,12 @@ def test_a_mask_has_a_polarity():
     np.testing.assert_array_equal(gaps(read(MAP, mask=~BAD)), BAD)
     np.testing.assert_array_equal(gaps(read(MAP, mask=BAD, mask_marks="bad")), BAD)
     assert "wrong way round" in read(MAP, mask=BAD).reading.notes[0]
-    for name, values in (("DQ", 4 * BAD), ("MASK", 1 * BAD), ("MASK", 1 * ~BAD), ("VALID", 1 * ~BAD)):
+    for name, values in (
+        ("DQ", 4 * BAD),
+        ("MASK", 1 * BAD),
+        ("MASK", 1 * ~BAD),
+        ("VALID", 1 * ~BAD),
+    ):
         np.testing.assert_array_equal(gaps(read(extensions(("SCI", MAP), (name, values)))), BAD)
     most = NOISE[2] > -0.4
     with pytest.raises(InputError, match="--mask-marks"):
@@ -117,6 +128,10 @@ def test_instrument_noise_as_a_number_a_map_of_errors_or_a_difference():
         assert (noise.kind, plane(noise.planes)) == ("rms", pytest.approx(0 * MAP + 0.5))
     noise = read(MAP, instrument_noise=NOISE[1]).instrument_noise
     assert (noise.kind, plane(noise.planes)) == ("sample", pytest.approx(NOISE[1]))
-    for given, cause in (("-1", "positive"), ("nan", "positive"), (save(RMS, "wht.fits"), "arbitrary")):
+    for given, cause in (
+        ("-1", "positive"),
+        ("nan", "positive"),
+        (save(RMS, "wht.fits"), "arbitrary"),
+    ):
         with pytest.raises(InputError, match=cause):
             read(MAP, instrument_noise=given)

@@ -40,6 +40,8 @@ def saved(tmp_path):
         "sensor,1,2,3,4\n1,1.5,-2,3e-3,4\n2,0.25,5,6,7.5\n",
         "name,0,1,2,3\nx0,1.5,-2,3e-3,4\ny0,0.25,5,6,7.5\n",
         '"a" "b" "c" "d"\n"1" 1.5 -2 3e-3 4\n"2" 0.25 5 6 7.5\n',
+        "sensor,a,b,c,d\nx0,1.5,-2,3e-3,4\ny0,0.25,5,6,7.5\nTotal,1.75,3,6.003,11.5\n",
+        "sensor,a,b,c,d,Sum\nx0,1.5,-2,3e-3,4,3.5\nsum,0.25,5,6,7.5,18.75\n",
         "sensor,a,b,c,d\nx0,1.5,-2,3e-3,4\ny0,0.25,5,6,7.5\n",
     ],
 )
@@ -71,6 +73,7 @@ def test_a_header_in_another_encoding_does_no_harm(saved):
         ("1,2\n#DIV/0!,4\n", "line 2: '#DIV/0!' is not a number"),
         ("5%,6%\n1,2\n", "line 1: '5%' is not a number"),
         ("1,2\n3,4\nTotal,6\n", "line 3: 'Total' is not a number"),
+        ("name,a,b\nx,1,2\ny,3,4\nTotal,9,9\n", "'Total' that is not the sum"),
         ("1,234\t2\n3\t4\n", "decimals or thousands"),
         ("1.234,5;2\n3;4\n", "decimals or thousands"),
         ("0,1\n0.5,0.25\n", "may be a header or data"),
