@@ -41,9 +41,14 @@ def files(draw):
     others = [n for n in range(1, count + 1) if n not in (x, y)]
     cards = {f"CTYPE{n}": kind for n, kind in zip(others, ("FREQ", "STOKES"), strict=False)}
 
-    angle, per_degree = draw(st.sampled_from([("deg", 1), ("arcsec", 3600), ("DEGREES", 1), ("rad", np.pi / 180)]))
+    angle, per_degree = draw(
+        st.sampled_from([("deg", 1), ("arcsec", 3600), ("DEGREES", 1), ("rad", np.pi / 180)])
+    )
     projection = draw(st.sampled_from(["TAN", "SIN", "ZEA", "ARC", "CAR"]))
-    world = [(f"RA---{projection}", draw(st.floats(0, 359))), (f"DEC--{projection}", draw(st.floats(-89, 89)))]
+    world = [
+        (f"RA---{projection}", draw(st.floats(0, 359))),
+        (f"DEC--{projection}", draw(st.floats(-89, 89))),
+    ]
     steps = STEPS @ change * per_degree
     if draw(st.booleans()):
         world, steps = world[::-1], steps[::-1]
@@ -57,7 +62,12 @@ def files(draw):
             cards[f"{key}{axis}_{other}"] = steps[row, column] / scale
 
     unit, factor = draw(st.sampled_from([("Jy/beam", 1), ("JY/BEAM", 1), ("mJy beam-1", 1e3)]))
-    cards |= {"BUNIT": unit, "BMAJ": 7 / 3600, "BMIN": 5 / 3600, "BPA": draw(st.sampled_from([25, 205, -155]))}
+    cards |= {
+        "BUNIT": unit,
+        "BMAJ": 7 / 3600,
+        "BMIN": 5 / 3600,
+        "BPA": draw(st.sampled_from([25, 205, -155])),
+    }
     return values.reshape(shape) * factor, cards, draw(st.sampled_from(CONTAINERS)), factor, change
 
 
@@ -81,10 +91,17 @@ def scaled_hdf5(path, values, cards):
     with h5py.File(path, "w") as file:
         file["field/map"] = np.nan_to_num(np.rint(values / step), nan=-32768).astype("i2")
         file["field/map"].attrs.update(scale_factor=step, _FillValue=-32768)
-        file["field"].attrs.update({k.lower(): np.bytes_(x) if isinstance(x, str) else x for k, x in cards.items()})
+        file["field"].attrs.update(
+            {k.lower(): np.bytes_(x) if isinstance(x, str) else x for k, x in cards.items()}
+        )
 
 
-CONTAINERS = [("m.fits", primary), ("m.fits.gz", inherited), ("m.fit", flagged), ("m.h5", scaled_hdf5)]
+CONTAINERS = [
+    ("m.fits", primary),
+    ("m.fits.gz", inherited),
+    ("m.fit", flagged),
+    ("m.h5", scaled_hdf5),
+]
 
 
 def saved(file, folder):

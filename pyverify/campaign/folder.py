@@ -87,7 +87,10 @@ class Folder:
 
     def save_plan(self, plan: Plan) -> None:
         """Its home is stored relative to this folder, so that the two can move together."""
-        home = plan.home and os.path.relpath(plan.home, self.path.resolve())
+        try:
+            home = plan.home and os.path.relpath(plan.home, self.path.resolve())
+        except ValueError:  # On Windows, no relative path leads to another drive.
+            home = plan.home and str(Path(plan.home).resolve())
         self._save(self.manifest, plan.model_copy(update={"home": home}).model_dump_json())
 
     def plan(self) -> Plan:

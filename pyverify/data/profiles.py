@@ -59,7 +59,9 @@ def read_radial(source: str) -> tuple[Floats, Floats, str]:
         raise InputError(f"{path} is headed {head!r}, which may be b_ℓ². Give b_ℓ, headed 'b_ell'")
     if table.shape[1] > 2 + len(_ERRORS.findall(head)):
         raise InputError(f"{path} has {table.shape[1]} columns of numbers. Keep the axis and one")
-    x, values = table.T[:2] if table.shape[1] > 1 else (np.arange(len(table), dtype=float), table[:, 0])
+    x, values = (
+        table.T[:2] if table.shape[1] > 1 else (np.arange(len(table), dtype=float), table[:, 0])
+    )
     return x, values, axis
 
 

@@ -124,7 +124,9 @@ def read_dataset(maps: MapsLike, options: MapOptions) -> Dataset:
     notes = [note for layer in layers for note in layer.notes]
     sides = {key: join_sides(key, moved, options, notes) for key in _SIDES}
     mask, depth, noise = sides.values()
-    tunings = [Tuning(x.frequency, x.unit, x.beam, x.pixels.side if x.pixels else None) for x in layers]
+    tunings = [
+        Tuning(x.frequency, x.unit, x.beam, x.pixels.side if x.pixels else None) for x in layers
+    ]
     sed, null = (
         None
         if (given := options.get(key)) is None
@@ -144,7 +146,9 @@ def read_dataset(maps: MapsLike, options: MapOptions) -> Dataset:
         depth_kind=cast(DepthKind | None, depth and depth.kind),
         unfiltered=options.get("unfiltered", False) or transfer is not None,
         transfer=None if transfer is None else resolve_transfer(transfer, target.pixels),
-        instrument_noise=InstrumentNoise(noise.planes, cast(Any, noise.kind), noise.text) if noise else None,
+        instrument_noise=InstrumentNoise(noise.planes, cast(Any, noise.kind), noise.text)
+        if noise
+        else None,
         sed=sed,
         null=null,
         locate=target.locate,

@@ -205,7 +205,9 @@ def given_side(
 
 def both_masks(first: Side, second: Side) -> Side:
     """The pixels that both allow."""
-    planes = Mapped(Joined([first.planes, second.planes]), lambda x: np.nan_to_num(x).all(0, keepdims=True))
+    planes = Mapped(
+        Joined([first.planes, second.planes]), lambda x: np.nan_to_num(x).all(0, keepdims=True)
+    )
     return Side(planes, None, f"{first.text}; {second.text}", f"{first.origin}; {second.origin}")
 
 

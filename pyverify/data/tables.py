@@ -22,8 +22,8 @@ _LABEL_HEAD = re.compile(
 )
 _SUMMARY = re.compile(r"((grand |sub-?)?totals?|sum|mean|average):?", re.IGNORECASE)
 _UNIT = re.compile(
-    r"[(\[]?(|[-–—1]|n/?a|none|\w*less|a\.?u\.?|arb\S*( units?)?|norm\w*|rel\w*|units?|px|pix(els?)?"
-    r"|arc(sec|min)\w*|deg(rees?)?|rad(ians?)?|m?Jy\S*|m?K|V|ADU|counts|%)[)\]]?",
+    r"[(\[]?(|[-–—1]|n/?a|none|\w*less|a\.?u\.?|arb\S*( units?)?|norm\w*|rel\w*|units?|px"
+    r"|pix(els?)?|arc(sec|min)\w*|deg(rees?)?|rad(ians?)?|m?Jy\S*|m?K|V|ADU|counts|%)[)\]]?",
     re.IGNORECASE,
 )
 
@@ -82,9 +82,15 @@ def _with_units_in_heads(lines: list[Row]) -> list[Row]:
     """The lines, in which a row of units under the heads has become part of them."""
     for at, (heads, units) in enumerate(pairwise(lines[:100])):
         cells, under = heads.cells[heads.cells[0] == "#" :], units.cells[units.cells[0] == "#" :]
-        worded = [cell for cell in under if cell != "1"]
-        if len(under) == len(cells) > 1 and all(map(_UNIT.fullmatch, under)) and any(worded) and heads.filled > 1 and _is_text(cells):
-            joined = [f"{head} {unit}" if _is_text([unit]) else head for head, unit in zip(cells, under, strict=True)]
+        words = [cell * ("1" not in cell) for cell in under]
+        if (
+            len(under) == len(cells) > 1
+            and all(map(_UNIT.fullmatch, under))
+            and any(words)
+            and heads.filled > 1
+            and _is_text(cells)
+        ):
+            joined = [f"{head} {word}".strip() for head, word in zip(cells, words, strict=True)]
             return [*lines[:at], Row(heads.line, joined), *lines[at + 2 :]]
     return lines
 

@@ -13,7 +13,7 @@ from astropy.io import fits
 
 import pyverify
 
-BEAM = np.exp(-np.hypot(*(np.indices((15, 15)) - 7)) ** 2 / 8)
+BEAM = np.exp(-(np.hypot(*(np.indices((15, 15)) - 7)) ** 2) / 8)
 COMMAND = [sys.executable, "-m", "pyverify"]
 ROOT = {"PYTHONPATH": str(Path(pyverify.__file__).parents[1])}
 
