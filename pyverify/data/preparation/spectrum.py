@@ -1,38 +1,166 @@
-"""A smooth spectrum from the periodograms of a user's maps."""
+"""The spectrum of a user's maps: smooth where the data allow no more, and sharp where they insist.
+
+A periodogram here is a matrix between bands for each mode, (band, band, ky, kx).
+"""
 
 import itertools
 import math
-from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
-from scipy import ndimage, special
+from scipy import fft, ndimage, sparse, special
 
 from pyverify.core.grid import Grid, power
+from pyverify.core.multifilter import Matrices, whitener
 from pyverify.core.threads import chunks, thread_map
 from pyverify.core.types import Booleans, Floats, Integers
+from pyverify.data.preparation.tiles import MARGIN, extract, fades, starts
 
-CHUNK = 32
-"""How many maps are transformed at once."""
-
+_CHUNK = 32
 _RING_SAMPLES = 300
 _WIDTHS = (0, 1, 2, 4, 8, 32)
 _OUTLIER = 1e-5
+_SEGMENT_PIXELS = 2**22
 
 
-def half_periodograms(
-    grid: Grid, count: int, read: Callable[[range], tuple[Floats, float]]
-) -> Floats:
-    """The mean periodogram of the even maps and of the odd ones. `read` gives maps and a weight."""
+@dataclass(frozen=True, eq=False)
+class Periodogram:
+    """The mean periodograms (half, band, band, ky, kx) of two halves of some pieces of the maps.
 
-    def summed(rows: range) -> tuple[Floats, float]:
-        values, weight = read(rows)
-        return power(grid.forward(values)).sum(axis=0), weight
+    Attributes:
+        count: How many independent, complete pieces they are worth.
+    """
 
-    halves = []
-    for first in (0, 1):
-        sums, weights = zip(*thread_map(summed, chunks(range(first, count, 2), CHUNK)), strict=True)
-        halves.append(np.sum(sums, axis=0) / sum(weights))
-    return np.array(halves)
+    grid: Grid
+    halves: Matrices
+    count: float
+
+    @property
+    def mean(self) -> Matrices:
+        """Of all the pieces."""
+        return np.asarray(self.halves.mean(axis=0))
+
+    @classmethod
+    def of(cls, pieces: Floats, tapers: Floats | None = None) -> Self:
+        """From two or more pieces (n, band, y, x), each times its taper (n, y, x)."""
+        grid = Grid(pieces.shape[2:])
+        weights = np.ones(len(pieces)) if tapers is None else np.square(tapers).mean(axis=(1, 2))
+
+        def summed(rows: range) -> Matrices:
+            modes = grid.forward(pieces[rows] * (1 if tapers is None else tapers[rows][:, None]))
+            if modes.shape[1] == 1:
+                return np.asarray(power(modes).sum(axis=0, dtype=float)[None])
+            columns = modes.astype(complex).transpose(2, 3, 1, 0)
+            return np.asarray((columns @ columns.conj().swapaxes(2, 3)).transpose(2, 3, 0, 1))
+
+        halves = [
+            sum(thread_map(summed, chunks(range(first, len(pieces), 2), _CHUNK)))
+            / weights[first::2].sum()
+            for first in (0, 1)
+        ]
+        return cls(grid, np.array(halves), float(weights.sum() ** 2 / np.square(weights).sum()))
+
+    @classmethod
+    def welch(cls, fields: Floats, known: Booleans, shape: tuple[int, int], *, hann: bool) -> Self:
+        """From segments of fields with gaps.
+
+        Overlapping `hann` windows leak little between modes. Else the segments are disjoint and
+        are barely tapered, which keeps their modes nearly independent.
+        """
+        corners = [
+            (index, y, x)
+            for index, own in enumerate(known[: 1 + 4 * _SEGMENT_PIXELS // known[0].size])
+            for y in _segment_starts(own.any(axis=1), shape[0], overlap=hann)
+            for x in _segment_starts(own.any(axis=0), shape[1], overlap=hann)
+        ]
+        covers = np.array([extract(known[i], x, shape, False).mean() for i, *x in corners])
+        enough = min(0.25, np.sort(covers)[-2:][0])
+        corners = [x for x, cover in zip(corners, covers, strict=True) if cover >= enough]
+        room = _SEGMENT_PIXELS * (1 if hann else 2) // (shape[0] * shape[1])
+        corners = corners[:: -(-len(corners) // room)] * (2 if len(corners) == 1 else 1)
+        pieces = np.array([extract(fields[i], x, shape, 0) for i, *x in corners])
+        tapers = fades(np.array([extract(known[i], x, shape, False) for i, *x in corners]), MARGIN)
+        bells = (np.sin(np.pi * (np.arange(n) + 0.5) / n) ** (2 if hann else 0.5) for n in shape)
+        return cls.of(pieces, tapers * np.outer(*bells).astype(np.float32))
+
+
+def _segment_starts(covered: Booleans, side: int, *, overlap: bool) -> list[int]:
+    if not overlap or not covered.any():
+        return list(starts(covered, side))
+    first, last = np.flatnonzero(covered)[[0, -1]]
+    spare = last + 1 - first - side
+    if spare < side / 4:
+        return [first + spare // 2]
+    return list(np.linspace(first, first + spare, 1 + max(1, round(2 * spare / side)), dtype=int))
+
+
+def fit_whitener(periodogram: Periodogram, alive: Booleans) -> Matrices:
+    """W (band, band, ky, kx), smooth in k, with W C Wᴴ = 1 at the modes that are `alive`.
+
+    Bands are first separated ring by ring. Each then gets a smooth spectrum of its own, and last
+    comes whatever correlation depends on direction.
+
+    Raises:
+        numpy.linalg.LinAlgError: If some combination of the bands has no noise.
+    """
+    grid, halves, bands = periodogram.grid, periodogram.halves, periodogram.halves.shape[1]
+    count = max(2, round(periodogram.count))
+    result: Matrices = np.eye(bands)[..., None, None] * np.ones(grid.mode_shape)
+
+    def divide(factor: Matrices) -> None:
+        nonlocal result, halves
+        result = np.einsum("abyx,bcyx->acyx", factor, result)
+        halves = np.einsum("abyx,hbcyx->hacyx", factor, halves)
+        halves = np.einsum("hacyx,dcyx->hadyx", halves, factor.conj())
+
+    def diagonal(spectra: list[Floats]) -> Matrices:
+        return np.asarray(np.eye(bands)[..., None, None] * np.array(spectra) ** -0.5)
+
+    for _ in range(3 * (bands > 1)):
+        means = halves.mean(axis=0).real
+        divide(diagonal([_radial(means[b, b], count, grid, alive) for b in range(bands)]))
+        divide(_ring_whitener(halves.mean(axis=0).real, count, grid, alive))
+    own = [smooth_spectrum(halves[:, b, b].real, count, grid, alive) for b in range(bands)]
+    divide(diagonal(own))
+    if bands > 1:
+        divide(whitener(_correlations(halves, count, alive)))
+    return result
+
+
+def _ring_whitener(periodogram: Floats, count: int, grid: Grid, alive: Booleans) -> Floats:
+    bands, weights = len(periodogram), grid.multiplicity[alive]
+    log_k = np.log(np.maximum(grid.k, 0.5 / max(grid.shape)))
+    rings = _rings(grid, 3 * count / bands, alive)
+    totals = np.bincount(rings, weights)
+    means = [[np.bincount(rings, weights * x[alive]) / totals for x in row] for row in periodogram]
+    roots = whitener(np.array(means)[..., None])[..., 0]
+    centres = np.bincount(rings, weights * log_k[alive]) / totals
+    return np.array([[np.interp(log_k, centres, x) for x in row] for row in roots])
+
+
+def _correlations(halves: Matrices, count: int, alive: Booleans) -> Matrices:
+    """The correlation between bands, smoothed so that each half best predicts the other."""
+    bands = halves.shape[1]
+    eye = np.eye(bands)[..., None, None] * np.ones(alive.shape)
+
+    def smoothed(values: Matrices, width: int) -> Matrices:
+        top = ndimage.gaussian_filter(
+            np.where(alive, values, eye), width, mode=("wrap", "mirror"), axes=(2, 3)
+        )
+        top[..., 0] = (top[..., 0] + np.roll(top[..., ::-1, 0], 1, axis=-1).conj()) / 2
+        scales = np.einsum("bbyx->byx", top).real ** -0.5
+        return np.asarray(top * scales * scales[:, None])
+
+    def loss(width: int | None) -> float:
+        model = eye if width is None else smoothed(halves[0], width)
+        model, data = (np.moveaxis(x[:, :, alive], -1, 0)[::3] for x in (model, halves[1]))
+        fits = np.trace(np.linalg.solve(model, data), axis1=1, axis2=2).real
+        return float(np.sum(fits + np.linalg.slogdet(model)[1]))
+
+    widths = [w for w in _WIDTHS[:-1] if count * max(1, 4 * math.pi * w**2) >= 20 * bands]
+    best = min([None, *widths], key=loss)
+    return eye if best is None else smoothed(halves.mean(axis=0), best)
 
 
 def smooth_spectrum(halves: Floats, count: int, grid: Grid, alive: Booleans) -> Floats:
@@ -75,7 +203,7 @@ def _radial(periodogram: Floats, count: int, grid: Grid, alive: Booleans) -> Flo
     return profile
 
 
-def _rings(grid: Grid, count: int, alive: Booleans) -> Integers:
+def _rings(grid: Grid, count: float, alive: Booleans) -> Integers:
     fine = np.unique(np.rint(2 * grid.k[alive] * min(grid.shape)), return_inverse=True)[1]
     samples = np.bincount(fine, grid.multiplicity[alive]) * count / 2
     labels, ring, held = np.empty(len(samples), int), 0, 0.0
@@ -92,3 +220,59 @@ def _smooth(ratio: Floats, widths: tuple[int, ...], alive: Booleans) -> Floats:
         for values in (np.where(alive, ratio, 0), alive.astype(float))
     )
     return np.where(alive, top / np.maximum(bottom, 1e-300), 1)
+
+
+def interpolated(table: Matrices, of: Grid, grid: Grid) -> Matrices:
+    """A table (ky, kx) on the modes of one grid, at the modes of another."""
+    if of == grid:
+        return table
+    y, x = fft.fftfreq(grid.shape[0]) * of.shape[0], fft.rfftfreq(grid.shape[1]) * of.shape[1]
+    row, column = np.floor(y).astype(int), np.minimum(x.astype(int), table.shape[1] - 2)
+    up, right = (y - row).astype(np.float32)[:, None], np.minimum(x - column, 1).astype(np.float32)
+    wide = table[:, column] * (1 - right) + table[:, column + 1] * right
+    return np.asarray(wide[row] * (1 - up) + wide[(row + 1) % len(table)] * up)
+
+
+def nearest(table: Booleans, of: Grid, grid: Grid) -> Booleans:
+    """The same for tables (..., ky, kx) that cannot be interpolated."""
+    rows = np.rint(fft.fftfreq(grid.shape[0]) * of.shape[0]).astype(int)
+    columns = np.rint(fft.rfftfreq(grid.shape[1]) * of.shape[1]).astype(int)
+    return np.asarray(table[..., rows, :][..., np.minimum(columns, table.shape[-1] - 1)])
+
+
+def line_factors(ratio: Floats, samples: float, cover: float) -> Floats:
+    """The amplitude factors that bring the modes with plainly too much power down to the rest.
+
+    `ratio` (ky, kx) is a whole field's periodogram over the smooth spectrum, and a mean of that
+    many `samples`. Where the field `cover`s less of the grid, neighbouring modes are alike.
+    """
+    factors = np.ones(ratio.shape, np.float32)
+    for side in (1, 3, 7):
+        local = ratio * factors**2
+        if side > 1:
+            local = ndimage.uniform_filter(local, side, mode=("wrap", "mirror"))
+        shape = samples * max(1, side**2 * cover / 2)
+        loud = local > max(2, special.gammainccinv(shape, _OUTLIER / 10) / shape)
+        factors[loud] /= np.sqrt(local[loud])
+    factors[:, 0] = np.minimum(factors[:, 0], np.roll(factors[::-1, 0], 1))
+    return factors
+
+
+def cell_means(places: Integers, values: Floats, of: Grid, grid: Grid) -> Floats:
+    """The mean over each mode's cell of `grid`, of values at a few modes (row, column) `of` one."""
+
+    def shares(
+        frequencies: Floats, side: int, given: Floats, given_side: int, least: float
+    ) -> sparse.csr_array:
+        low, high = (np.maximum(frequencies + x / side, least)[:, None] for x in (-0.5, 0.5))
+        inside = np.minimum(high, given + 0.5 / given_side) - np.maximum(
+            low, given - 0.5 / given_side
+        )
+        return sparse.csr_array(np.where(inside > 1e-12, inside, 0) / (high - low))
+
+    (rows, y), (columns, x) = (np.unique(x, return_inverse=True) for x in places.T)
+    (ny, nx), (my, mx) = grid.shape, of.shape
+    down = shares(fft.fftfreq(ny), ny, fft.fftfreq(my)[rows], my, -1)
+    across = shares(fft.rfftfreq(nx), nx, fft.rfftfreq(mx)[columns], mx, 0)
+    table = sparse.csr_array((values, (y, x)), shape=(len(rows), len(columns)))
+    return np.asarray((down @ table @ across.T).astype(np.float32).toarray())
