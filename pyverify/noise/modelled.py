@@ -13,7 +13,7 @@ from pyverify.core.templates import Template
 from pyverify.core.types import Floats
 from pyverify.data.dataset import Dataset
 from pyverify.data.shapes import resolve_templates
-from pyverify.noise.bounds.chains import Control, SourceSampler, chain_bracket
+from pyverify.noise.bounds.chains import MATCHED_FILTER, Control, SourceSampler, chain_bracket
 from pyverify.noise.bounds.channels import channels
 from pyverify.noise.bounds.cumulants import summarise_events
 from pyverify.noise.bounds.latents import LatentTable
@@ -32,7 +32,7 @@ from pyverify.noise.model import NoiseModel
 from pyverify.noise.observed import MapNoise
 from pyverify.noise.samples import ModelSample, Sample
 
-_MAX_WHOLE_PIXELS = 256**2
+MAX_WHOLE_PIXELS = 256**2
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +103,7 @@ class ModelNoise(Noise):
     def sample(self, templates: Sequence[Template], effort: Effort, seed: int) -> Sample:
         """Fresh maps for each purpose. Large ones are cut up, as a user's would be."""
         model = self.model
-        if model.grid.size <= _MAX_WHOLE_PIXELS:
+        if model.grid.size <= MAX_WHOLE_PIXELS:
             return ModelSample.of(model, seed)
         count = max(1, effort.pick(2**22, 2**24, 2**26) // model.grid.size)
         maps = Dataset.of(
@@ -118,6 +118,7 @@ class ModelNoise(Noise):
         if (sampler := SourceSampler.for_model(self.model)) is None:
             return super().refined(templates, controls, effort, seed)
         filters = [self.model.matched_filter(template) for template in templates]
+        controls = [x if x.grid == self.model.grid else MATCHED_FILTER for x in controls]
         return [
             [
                 Evidence(

@@ -19,8 +19,7 @@ from pyverify.core.effort import Effort
 from pyverify.core.errors import InputError, unknown_name
 from pyverify.core.estimate import Bound, Estimate
 from pyverify.core.record import Parameters, Record
-from pyverify.data.arrays import split_selector
-from pyverify.data.map_files import files_named
+from pyverify.data.arrays import files_named, split_selector
 from pyverify.data.reading import MapOptions
 from pyverify.estimators.certification.result import Certification
 from pyverify.information.result import Ceiling
@@ -108,7 +107,9 @@ class NoiseTask(Task):
         noise = self.resolved()
         noise.templates(self.shapes)
         digests, names = {}, [*self.shapes, self.beam, self.mask, self.depth]
-        if isinstance(noise, ModelNoise):
+        if isinstance(noise, BandNoise):
+            digests["model"] = hashlib.sha256(noise.model.model_dump_json().encode()).hexdigest()
+        elif isinstance(noise, ModelNoise):
             own = noise.model
             image = own.beam.image.values.tobytes() if isinstance(own.beam, ImageBeam) else b""
             digests["model"] = hashlib.sha256(own.model_dump_json().encode() + image).hexdigest()
