@@ -9,13 +9,12 @@ import numpy as np
 
 import pyverify
 from pyverify.api.noise import resolve_noise
-from pyverify.data.preparation.cleaning import mask_sources
+from pyverify.data.preparation.prepared import prepare
 from tests.fields import gaussian_maps, survey_map
 
 
 def gaussian_twin(maps):
-    field = maps.read(0)[0]
-    mask_sources(field, maps.bands[0].beam.fwhm)
+    field = np.where(prepare(maps).usable(0), maps.read(0)[0], np.nan)
     spectrum = np.abs(np.fft.fft2(np.nan_to_num(field - np.nanmean(field)))) ** 2 / field.size
     return np.where(np.isnan(field), np.nan, gaussian_maps(spectrum))
 

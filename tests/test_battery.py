@@ -1,12 +1,11 @@
 """Each check of the battery passes, and fails when a fault is planted in what it checks."""
 
-import dataclasses
 import json
 
 import pytest
 
 from pyverify.core.effort import Effort
-from pyverify.data.preparation import prepare
+from pyverify.data.preparation.prepared import Prepared
 from pyverify.noise.bounds.latents import LatentTable
 from pyverify.noise.bounds.pixels import PixelLaw
 from pyverify.noise.catalogue import catalogue
@@ -53,9 +52,7 @@ def swap_the_templates(patch):
 
 FAULTS = {
     "N1": inflate_derivatives,
-    "N2": lambda patch: wrap(
-        patch, prepare, "prepare", lambda s: dataclasses.replace(s, spectrum=1.1 * s.spectrum)
-    ),
+    "N2": lambda patch: wrap(patch, Prepared, "shown", lambda modes: 0.9 * modes),
     "N3": lambda patch: wrap(patch, PixelLaw, "eta", lambda eta: 1.001 * eta),
     "N4": favour_the_first_template,
     "N4b": swap_the_templates,

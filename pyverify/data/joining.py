@@ -21,7 +21,7 @@ from pyverify.core.lengths import UNCHANGED, Stretch
 from pyverify.core.types import Floats
 from pyverify.data.dataset import Field, Planes, Resampling
 from pyverify.data.layers import Layer
-from pyverify.data.preparation.padding import blank_padding
+from pyverify.data.preparation.pixels import blank_padding
 from pyverify.data.sides import Mapped, Side
 
 MAX_RATIO = 64

@@ -51,7 +51,9 @@ class Whitener:
         maps -= level
         with serial_blas():
             radius = min(6, min(bench.grid.shape) // 12)
-            taps = fit_taps(maps / maps.std(), radius, stream(0, "taps")) / maps.std()
+            taps = (
+                fit_taps(maps[:, None] / maps.std(), radius, stream(0, "taps"))[0, 0] / maps.std()
+            )
         raw = cls(np.array(0.0), taps, np.array(1.0), bench.source)
         halves = np.array([power(raw(maps[first::2])).mean(axis=0) for first in (0, 1)])
         spectrum = smooth_spectrum(halves, len(maps), raw.grid, np.ones(raw.grid.mode_shape, bool))

@@ -10,6 +10,7 @@ from pyverify.core.estimate import Bound, Estimate
 from pyverify.core.multifilter import BandGain
 from pyverify.core.record import Value
 from pyverify.core.types import Floats
+from pyverify.data.preparation.findings import Picture
 from pyverify.noise.bounds.channels import Channels
 from pyverify.noise.bounds.cumulants import EventSummary
 
@@ -87,6 +88,7 @@ class Details(Value):
         one_source: What one bright source gains, where that is known to differ from η.
         weight_map: What a weight map gains in unevenly deep maps. η is then counted on top of it.
         heavy_tailed: Whether a few maps are so loud that the lower bound had to discount them.
+        picture: What the page draws of a user's maps.
     """
 
     sigma_mf: float = 0.0
@@ -107,6 +109,7 @@ class Details(Value):
     latent: LatentInference | None = None
     events: EventSummary | None = None
     profile: Rings | None = None
+    picture: Picture | None = Field(default=None, exclude_if=lambda picture: picture is None)
 
 
 @dataclass(frozen=True, eq=False)

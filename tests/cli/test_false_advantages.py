@@ -6,7 +6,7 @@ from scipy import ndimage
 
 import pyverify
 from pyverify.core.templates import EXTENDED
-from pyverify.data.preparation import selection
+from pyverify.data.preparation import cleaning
 from tests.fields import frequencies, gaussian_maps, red_spectrum, survey_map
 
 CHEAP = ["reweight", "pointwise", "quadratic"]
@@ -193,7 +193,7 @@ def test_maps_with_the_same_values_in_another_order_are_not_repeats(measure):
 
 @pytest.mark.parametrize("faded", [True, False])
 def test_an_apodised_map_that_is_read_in_panels(faded, measure, monkeypatch):
-    monkeypatch.setattr(selection, "_PANEL", 150)
+    monkeypatch.setattr(cleaning, "_PANEL", 150)
     field = survey_map(hole=0)
     cells = measure(apodise(field, 60) if faded else field)
     assert_nothing_found(cells)

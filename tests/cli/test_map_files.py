@@ -10,7 +10,7 @@ from astropy.io import fits
 import pyverify
 from pyverify.data import arrays
 from pyverify.data.arrays import read_array
-from pyverify.data.preparation.padding import blank_padding
+from pyverify.data.preparation.pixels import blank_padding
 
 MAP = np.round(np.random.default_rng(0).standard_t(5, (190, 211)) * 500).astype(np.float32)
 SKY = {"CDELT1": -6 / 3600, "CDELT2": 6 / 3600, "BMAJ": 18 / 3600}

@@ -6,8 +6,8 @@ from scipy import ndimage
 
 import pyverify
 from pyverify.data.dataset import Dataset
-from pyverify.data.preparation import independence
-from pyverify.data.preparation.independence import near_copies
+from pyverify.data.preparation import repeats
+from pyverify.data.preparation.repeats import near_copies
 from tests.fields import gaussian_maps, red_spectrum
 
 
@@ -40,7 +40,7 @@ def test_running_averages_are_thinned(sky):
 
 
 def test_copies_are_found_past_the_sample(monkeypatch):
-    monkeypatch.setattr(independence, "_SCREENED", 32)
+    monkeypatch.setattr(repeats, "_SCREENED", 32)
     maps = np.tile(stack(50), (3, 1, 1)) + 0.1 * stack(150, seed=9)
     assert near_copies(Dataset("maps", maps)).tolist() == [False] * 50 + [True] * 100
 

@@ -6,9 +6,8 @@ import pytest
 import pyverify
 from benchmarks import honest_errors
 from pyverify.core.templates import EXTENDED
-from pyverify.data.preparation.cleaning import mask_sources
 from pyverify.data.shapes import resolve_template
-from tests.fields import gaussian_maps, red_spectrum, survey_map
+from tests.fields import red_spectrum, survey_map
 
 
 def test_rungs_rise_on_confusion_and_the_chains_cap_them():
@@ -126,15 +125,6 @@ def test_heavy_tails_are_flagged():
 
     assert flagged("pca-leakage")
     assert not flagged("red-white")
-
-
-def test_bright_objects_are_masked_and_counted():
-    field = gaussian_maps(np.ones((200, 200)))
-    for y, x in ((40, 50), (120, 30), (160, 170)):
-        field += 30 * np.exp(-((np.arange(200)[:, None] - y) ** 2 + (np.arange(200) - x) ** 2) / 4)
-    assert mask_sources(field, 3) == 3
-    assert np.isnan(field[40, 50])
-    assert np.isnan(field).mean() < 0.03
 
 
 @pytest.mark.parametrize("case", honest_errors.CASES)

@@ -198,7 +198,9 @@ class Cleaner:
         reader = Reader(maps)
         pieces = reader.take(min(FIT_PIXELS, 4 * FIT_PIXELS // len(maps.bands)))
         if pieces is None:
-            raise InputError(f"{maps.name} has no valid area: every pixel is masked, NaN or constant")
+            raise InputError(
+                f"{maps.name} has no valid area: every pixel is masked, NaN or constant"
+            )
         bands, area = pieces.values.swapaxes(0, 1), reader.shape[0] * reader.shape[1]
         stack = len(pieces.values) >= MIN_GROUPS and area <= MAX_WHOLE_PIXELS and reader.whole
         steps = np.array([pixels.quantum(band) for band in bands])
@@ -284,6 +286,10 @@ class Cleaner:
 
     def _report_sources(self, objects: int, ratios: list[Floats]) -> None:
         text = f"Masked {plural(objects, 'detected source')} above {self.threshold:g} robust sigma."
+        if objects:
+            text += (
+                " Fainter ones count as noise, so η depends on that limit, which --mask-above sets."
+            )
         self.findings.append(Finding(step="sources", text=text))
         for band, (own, fwhm) in enumerate(zip(ratios, self._widths, strict=True)):
             if (ratio := pixels.other_beam(own)) is not None:
@@ -381,13 +387,15 @@ def _find_processing(fields: Floats, step: float) -> tuple[bool, bool, bool, boo
     if len(fields) >= 8 and ny * nx <= pixels.SAMPLE:
         first = fields[:16].reshape(-1, ny * nx)
         means = level(first)
-        scales = one_size(np.nanstd(first, 1)) or one_size(np.nanmax(first, 1) - np.nanmin(first, 1))
+        scales = one_size(np.nanstd(first, 1)) or one_size(
+            np.nanmax(first, 1) - np.nanmin(first, 1)
+        )
     return means, level(some.reshape(-1, nx)), level(some.swapaxes(1, 2).reshape(-1, ny)), scales
 
 
 def _striped(fields: Floats) -> bool:
     """Whether the quarters of each row of fields (n, y, x) share most of their offset."""
-    count, ny, nx = fields.shape
+    _, ny, nx = fields.shape
     if min(ny, nx) < 96:
         return False
     top = max(ny - 512, 0) // 2

@@ -23,7 +23,7 @@ _SHARES = (0, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 1)
 
 
 def roughness(fields: Floats, block: int) -> tuple[Floats, Floats]:
-    """The sum of |∂²/∂x²| + |∂²/∂y²| in each block of fields (n, y, x), and its number of pixels."""
+    """The sum of |∂²/∂x²| + |∂²/∂y²| in each block of fields (n, y, x), and of its pixels."""
     rough = np.full(fields.shape, np.nan, np.float32)
     rough[:, 1:-1, 1:-1] = np.abs(np.diff(fields[:, 1:-1], 2, axis=2))
     rough[:, 1:-1, 1:-1] += np.abs(np.diff(fields[:, :, 1:-1], 2, axis=1))
@@ -110,7 +110,9 @@ class Depth:
             depth = cls(depth.kind, depth.share, depth.unit, shared, 0 if stack else width)
         else:
             rest = np.ones((1, 1))
-        typical = np.median(_sample(np.broadcast_to(rest * depth._stated(given), known.shape), known))
+        typical = np.median(
+            _sample(np.broadcast_to(rest * depth._stated(given), known.shape), known)
+        )
         return cls(depth.kind, depth.share, depth.unit, depth.shared, depth.width, float(typical))
 
     def weights(self, whitened: Floats, known: Booleans, given: Floats | None) -> Floats:

@@ -172,7 +172,7 @@ def _high_pass(grid: Grid, profile: Profile, peak: int) -> tuple[Floats, Floats]
 def _low_pass(
     spectrum: Floats, grid: Grid, alive: Booleans, samples: float, profile: Profile, peak: int
 ) -> tuple[Floats, Booleans, float]:
-    """The factor, the dead modes, and the burial. Rings show a gentle filter, and sectors a cliff."""
+    """The factor, the dead modes and the burial. Rings show a gentle filter, sectors a cliff."""
     factor, raw = np.ones(grid.mode_shape), np.zeros(grid.mode_shape)
     level = np.exp(profile.on(grid, profile.level))
     if profile.drop(peak) > np.log(2):
@@ -191,7 +191,10 @@ def _low_pass(
             ragged = np.where(sectors == sector, np.minimum(3 * local / top, 1), ragged)
             tops = np.where(sectors == sector, top, tops)
     # Where the ring as a whole falls, but some of its directions do not, the ring says nothing.
-    if np.mean((ragged < _DEAD) & (factor > 0.3)) + np.mean((local > 10 * level) & (factor < 0.3)) > 0.01:
+    if (
+        np.mean((ragged < _DEAD) & (factor > 0.3)) + np.mean((local > 10 * level) & (factor < 0.3))
+        > 0.01
+    ):
         factor, raw, level = ragged, tops, local
 
     if not (factor < _DEAD).any():
@@ -233,7 +236,9 @@ class FineScales:
     smoothed: bool
 
     @classmethod
-    def of(cls, spectrum: Floats, grid: Grid, usable: Booleans, source: Floats, dither: float) -> Self:
+    def of(
+        cls, spectrum: Floats, grid: Grid, usable: Booleans, source: Floats, dither: float
+    ) -> Self:
         """For a source's power (ky, kx), and a spectrum that holds that dither's rms."""
         usable = usable & (source > BAND_EDGE * source.max())
         if not usable.any() or source[usable].min() > 0.02 * source.max():

@@ -172,7 +172,9 @@ def _blank_patches(field: Floats, clipped: Booleans) -> None:
     if flat.any():
         # Grow over the same value, to take in the ragged rim too.
         padding = np.isin(field, np.unique(field[flat]))
-        field[ndimage.binary_dilation(flat, _AROUND, 2 * side, mask=padding & (flat | ~clipped))] = np.nan
+        field[
+            ndimage.binary_dilation(flat, _AROUND, 2 * side, mask=padding & (flat | ~clipped))
+        ] = np.nan
 
 
 def significance(field: Floats, fwhm: float, photon: float = 0.0) -> Floats:
@@ -193,7 +195,7 @@ def significance(field: Floats, fwhm: float, photon: float = 0.0) -> Floats:
 
 
 def bright_objects(sigmas: Floats, fwhm: float, threshold: float) -> tuple[Booleans, int]:
-    """A mask that covers the objects past the threshold with two beams to spare, and their number."""
+    """A mask of the objects past the threshold, with two beams to spare, and their number."""
     bright = np.abs(sigmas) > threshold
     if not bright.any():
         return bright, 0
@@ -235,7 +237,10 @@ def other_beam(ratios: Floats) -> float | None:
 
 def _gaussian_widths(stamps: Floats, fwhm: float) -> Floats:
     """The FWHM of the Gaussian on a flat background that best fits each stamp."""
-    axis, widths = np.arange(stamps.shape[1]) - stamps.shape[1] // 2, fwhm * np.geomspace(0.3, 4, 66)
+    axis, widths = (
+        np.arange(stamps.shape[1]) - stamps.shape[1] // 2,
+        fwhm * np.geomspace(0.3, 4, 66),
+    )
     offsets = axis - np.linspace(-0.5, 0.5, 5)[:, None] * max(1, fwhm / 4)
     shapes = np.exp(-0.5 * (offsets * FWHM_PER_SIGMA / widths[:, None, None]) ** 2)
     stamps = stamps - stamps.mean(axis=(1, 2), keepdims=True)

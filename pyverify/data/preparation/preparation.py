@@ -32,7 +32,7 @@ from pyverify.data.preparation.spectrum import (
     line_factors,
     nearest,
 )
-from pyverify.data.preparation.tiles import MARGIN
+from pyverify.data.preparation.tiles import MARGIN, best_covered
 
 DITHER_PER_STEP = 0.7
 """White noise of this many rounding steps hides the lattice on which the values lie."""
@@ -99,7 +99,7 @@ class Preparation:
         return kept if (notch := self._notch(grid)) is None else kept & (notch > 0.01)
 
     def transfer(self, grid: Grid, high_pass: Floats | None = None) -> Floats:
-        """The inferred filter's factor (band, ky, kx) on amplitude, or that with another high-pass."""
+        """The inferred filter's factor (band, ky, kx) on amplitude, perhaps with that high-pass."""
         factors = self.low_pass * (self.high_pass if high_pass is None else high_pass)
         if (factors == 1).all():
             return np.broadcast_to(np.float32(1), (len(factors), *grid.mode_shape))
@@ -167,7 +167,9 @@ class Preparation:
 
     def _whitened(self, filtered: Floats, known: Booleans, *, finish: bool = True) -> Floats:
         ny, nx = shape = filtered.shape[2:]
-        grid = Grid(shape) if self.periodic or shape == self.shape else prewhitening.fast_grid(shape)
+        grid = (
+            Grid(shape) if self.periodic or shape == self.shape else prewhitening.fast_grid(shape)
+        )
         modes = fft.rfft2(filtered, grid.shape)
         modes = self._finish(modes, grid) if finish else self._notched(modes, grid)
         values = fft.irfft2(modes, grid.shape, overwrite_x=True)[..., :ny, :nx]
@@ -232,9 +234,13 @@ class _Fit:
         self.periodic, self.bands = cleaner.periodic, range(len(self.maps.bands))
         ny, nx = self.shape = pieces.values.shape[2:]
         fwhm = max(band.beam.fwhm if band.beam else 0 for band in self.maps.bands)
-        self.radius = 0 if self.periodic else min(min(ny, nx) // 8, int(np.clip(1.5 * fwhm + 2, 6, 12)))
+        self.radius = (
+            0 if self.periodic else min(min(ny, nx) // 8, int(np.clip(1.5 * fwhm + 2, 6, 12)))
+        )
         usable = pieces.usable()
-        some = (pixels.sample_values(np.where(usable, x, np.nan)) for x in pieces.values.swapaxes(0, 1))
+        some = (
+            pixels.sample_values(np.where(usable, x, np.nan)) for x in pieces.values.swapaxes(0, 1)
+        )
         self.scales = np.array([x.std() for x in some])
         if not self.scales.all():
             raise InputError(f"{self.maps.name} has no valid area: it holds no noise")
@@ -353,7 +359,7 @@ class _Fit:
 
         if not holes.any():
             return fitted(values)
-        part = _trial_part(np.isfinite(values[:, 0]))
+        part = best_covered(np.isfinite(values[:, 0]), _TRIAL_SIDE)
         trial, clipped, before = values[part[0], :, *part[1:]].copy(), self.pieces.clipped, -np.inf
         clipped = clipped[part[0], :, *part[1:]]
         limits = self.pieces.values[part[0], :, *part[1:]][clipped != 0]
@@ -378,8 +384,15 @@ class _Fit:
             ny, nx = (min(side - 2 * self.radius, most) for side in self.shape)
             measured = Periodogram.welch(filtered, known, (ny, nx), hann=True)
         grid, blur = measured.grid, int(not self.periodic)
-        inverse = np.linalg.inv(prewhitening.taps_transfer(preparation.taps, grid).transpose(2, 3, 0, 1))
+        inverse = np.linalg.inv(
+            prewhitening.taps_transfer(preparation.taps, grid).transpose(2, 3, 0, 1)
+        )
         spectra = np.einsum("yxab,bcyx,yxac->ayx", inverse, measured.mean, inverse).real
+        if not self.periodic:
+            # Leakage only adds power. The taps stop it in red noise, and cause it beside a cliff.
+            plain = np.where(known[:, None], self.cleaned, 0)
+            direct = Periodogram.welch(plain, known, grid.shape, hann=True).mean
+            spectra = np.minimum(spectra, np.einsum("bbyx->byx", direct).real)
         processing, (ny, nx) = preparation.processing, grid.shape
         alive = ~(
             (grid.kx <= 1.5 * blur / nx) & processing.rows
@@ -424,7 +437,9 @@ class _Fit:
         kept, transfer = preparation.kept(grid) & alive, preparation.transfer(grid)
         for band in self.bands:
             if not kept[band].any():
-                raise InputError("the maps hold nothing but rounding error: their values are too coarse")
+                raise InputError(
+                    "the maps hold nothing but rounding error: their values are too coarse"
+                )
             beam = beam_power(self.maps, band, grid)
             source, rms = beam * transfer[band] ** 2, preparation.dither[band]
             if filters.FineScales.of(spectra[band], grid, kept[band], source, rms).floorless:
@@ -432,16 +447,21 @@ class _Fit:
                 if (least := beam[kept[band] & alive[band]].min()) < 1e-4:
                     self._say(
                         "floor",
-                        f"The noise{in_band(self.maps, band)} shows no white floor, so σ_MF depends "
-                        f"on where its finest scales are cut. Kept the modes with B² > {least:.0e}.",
+                        f"The noise{in_band(self.maps, band)} shows no white floor, so σ_MF "
+                        "depends on where its finest scales are cut. Kept the modes with "
+                        f"B² > {least:.0e}.",
                     )
         return replace(preparation, alive=alive)
 
-    def _lines(self, preparation: Preparation, whitened: Floats, known: Booleans) -> Preparation | None:
+    def _lines(
+        self, preparation: Preparation, whitened: Floats, known: Booleans
+    ) -> Preparation | None:
         """With notches for the modes of whole fields that plainly stand out, if they matter."""
         grid = Grid(preparation.field_shape)
         cover = known.sum() / (len(known) * grid.size)
-        ratios = power(fft.rfft2(whitened, grid.shape, norm="ortho")).mean(axis=0) / np.float32(cover)
+        ratios = power(fft.rfft2(whitened, grid.shape, norm="ortho")).mean(axis=0) / np.float32(
+            cover
+        )
         factors = np.array([line_factors(ratio, len(known), cover) for ratio in ratios])
         # A line at large scales holds little of the power, but much of an extended source's.
         weights = 1 / (0.02 + np.hypot(grid.ky, grid.kx, dtype=np.float32)) ** 2
@@ -464,21 +484,22 @@ class _Fit:
                 self._say(
                     "rounding",
                     f"The values{where} are rounded to steps of {self.cleaner.steps[band]:.3g}"
-                    f"{' ' * bool(unit)}{unit}. Added white noise of {DITHER_PER_STEP} steps to hide them.",
+                    f"{' ' * bool(unit)}{unit}. Added white noise of {DITHER_PER_STEP} steps to "
+                    "hide them.",
                 )
             if (weak := preparation.low_pass[band] ** 2 < 0.5).any():
                 self._say(
                     "low-pass",
                     f"The noise{where} was filtered out at scales finer than about "
-                    f"{1 / np.quantile(grid.k[weak], 0.02):.2g} px, so the source was put through the "
-                    "same filter. If the beam already holds it, give --unfiltered.",
+                    f"{1 / np.quantile(grid.k[weak], 0.02):.2g} px, so the source was put through "
+                    "the same filter. If the beam already holds it, give --unfiltered.",
                 )
             if (weak := preparation.hopeful[band] < 1).any():
                 self._say(
                     "high-pass",
                     f"The noise{where} was filtered at scales larger than about "
-                    f"{1 / grid.k[weak].max():.0f} px, as by a background subtraction, so the source "
-                    "was too. Give the filter as --transfer if you know it.",
+                    f"{1 / grid.k[weak].max():.0f} px, as by a background subtraction, so the "
+                    "source was too. Give the filter as --transfer if you know it.",
                 )
         if filled.any():
             self._say(
@@ -493,15 +514,15 @@ class _Fit:
             self._say(
                 "scales",
                 "Each map was divided by its own scatter or range, which makes even Gaussian noise "
-                "differ in level. The levels were made equal again, so a real difference is lost too.",
+                "differ in level. The levels were made equal again, so a real difference is lost.",
             )
         bare = replace(preparation, lattices=preparation.lattices[:0])
         dropped = float(preparation.grid.total(~bare.kept(preparation.grid)).sum())
         if dropped and not any(finding.step == "floor" for finding in self.findings):
             self._say(
                 "offsets",
-                f"Dropped {dropped:.0f} of {preparation.grid.size * len(self.bands)} modes, from the "
-                "noise and the source, because an offset, a filter or rounding had emptied them.",
+                f"Dropped {dropped:.0f} of {preparation.grid.size * len(self.bands)} modes from "
+                "noise and source, because an offset, a filter or rounding had emptied them.",
             )
 
 
@@ -536,7 +557,7 @@ def _check_bands(values: Floats) -> None:
 def _dithered(
     pieces: Pieces, dither: Floats, reach: int, *, keep_sources: bool
 ) -> tuple[Floats, Booleans]:
-    """The usable values with white noise added and a first guess in their small holes, and those."""
+    """The usable values with white noise added and a guess in each small hole, and the holes."""
     usable = pieces.usable(keep_sources=keep_sources)
     values = np.where(usable[:, None], pieces.values, np.nan)
     if dither.any():
@@ -553,23 +574,13 @@ def _dithered(
 
 def _fill(values: Floats, holes: Booleans, pieces: Pieces, taps: Floats) -> None:
     if holes.any():
-        rng, limits = stream(0, "holes", _label(pieces.origins[0])), pieces.values[pieces.clipped != 0]
+        rng, limits = (
+            stream(0, "holes", _label(pieces.origins[0])),
+            pieces.values[pieces.clipped != 0],
+        )
         prewhitening.fill_holes(values, holes, taps, rng, pieces.clipped, limits)
 
 
 def _label(origin: Integers) -> int:
     index, y, x = origin.tolist()
     return int((index << 64) + (y % 2**32 << 32) + x % 2**32)
-
-
-def _trial_part(present: Booleans) -> tuple[slice, slice, slice]:
-    """The first few small fields, or the best covered square of the first large one."""
-    count, ny, nx = present.shape
-    if ny * nx <= _TRIAL_SIDE**2:
-        return slice(_TRIAL_SIDE**2 // (ny * nx)), slice(None), slice(None)
-    parts = [
-        (slice(1), slice(y, y + _TRIAL_SIDE), slice(x, x + _TRIAL_SIDE))
-        for y in range(0, max(ny - _TRIAL_SIDE, 0) + 1, _TRIAL_SIDE // 4)
-        for x in range(0, max(nx - _TRIAL_SIDE, 0) + 1, _TRIAL_SIDE // 4)
-    ]
-    return max(parts, key=lambda part: np.count_nonzero(present[part]))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import fft
 
 from pyverify.core.errors import InputError
 from pyverify.core.grid import Grid, power
@@ -17,7 +18,7 @@ from pyverify.data.preparation import tiles
 from pyverify.data.preparation.cleaning import FIT_PIXELS, Cleaner, Origin, Pieces, in_band, window
 from pyverify.data.preparation.depth import Depth
 from pyverify.data.preparation.filters import FineScales
-from pyverify.data.preparation.findings import Finding
+from pyverify.data.preparation.findings import Finding, Picture
 from pyverify.data.preparation.pixels import DETECTION_SIGMAS
 from pyverify.data.preparation.preparation import (
     Preparation,
@@ -26,8 +27,9 @@ from pyverify.data.preparation.preparation import (
     fit_preparation,
     too_little,
 )
+from pyverify.data.preparation.prewhitening import fast_grid
 from pyverify.data.preparation.repeats import check_different_skies
-from pyverify.data.preparation.tiles import MARGIN, MIN_GROUPS, Field, Tiles
+from pyverify.data.preparation.tiles import MARGIN, MIN_GROUPS, Field, Tiles, best_covered
 
 _MOST_DOUBT = 1.44
 """Information that is known within this factor gives σ_MF within 10% of either extreme."""
@@ -117,9 +119,15 @@ class Prepared:
         pieces = max(reader.position, pixels // (reader.shape[0] * reader.shape[1]))
         return min(1.0, pieces / len(reader.order))
 
-    def shown(self, template: Template, grid: Grid) -> Complexes:
-        """The modes (band, ky, kx) of a source of amplitude 1, through every filter of the maps."""
-        return self.maps.source(template, grid) * self._transfer(template, grid)
+    def shown(self, template: Template, grid: Grid, *, nulled: bool = False) -> Complexes:
+        """The modes (band, ky, kx) of a source of amplitude 1, through every filter of the maps.
+
+        With `nulled` it has the spectrum that must not leak in, if there is one.
+        """
+        modes = self.maps.nulled(template, grid) if nulled else None
+        if modes is None:
+            modes = self.maps.source(template, grid)
+        return np.asarray(modes * self._transfer(template, grid))
 
     def source(self, template: Template, grid: Grid) -> Complexes:
         """The same, whitened. Its total power is σ_MF⁻²."""
@@ -127,9 +135,9 @@ class Prepared:
 
     def nulled(self, template: Template, grid: Grid) -> Complexes | None:
         """The whitened source with the spectrum that must not leak in, or None."""
-        if (modes := self.maps.nulled(template, grid)) is None:
+        if self.maps.null is None:
             return None
-        return self.preparation.whiten_modes(modes * self._transfer(template, grid), grid)
+        return self.preparation.whiten_modes(self.shown(template, grid, nulled=True), grid)
 
     def check(self, template: Template) -> None:
         """Refuse a source for which the answer hangs on processing that the maps cannot show."""
@@ -197,9 +205,14 @@ class Prepared:
 
     def tiles(self, width: float, pixels: int, seed: int) -> Tiles:
         """Independent tiles with about `pixels` pixels in all, for sources up to `width` across."""
-        parts, reader = [self._cut(self._pieces, self._whitened, width)], self._cleaner.reader.fork()
+        parts, reader = (
+            [self._cut(self._pieces, self._whitened, width)],
+            self._cleaner.reader.fork(),
+        )
         if not len(parts[0]):
-            raise too_little("too little data: no position is far enough from the holes", self.findings)
+            raise too_little(
+                "too little data: no position is far enough from the holes", self.findings
+            )
         room = max(4 * MIN_GROUPS, pixels // parts[0].values[0].size)
         while (held := sum(map(len, parts))) < room:
             wanted = min(FIT_PIXELS // len(self.maps.bands), (room - held) * parts[0].grid.size)
@@ -220,10 +233,21 @@ class Prepared:
             return found
         return found.only(stream(seed, "tiles").permutation(len(found))[:room])
 
-    @property
-    def example(self) -> Field:
-        """The first of the fields that the preparation was fitted on."""
-        return self._own_fields[int(np.lexsort(self._pieces.origins.T[::-1])[0])]
+    def picture(self, template: Template) -> Picture:
+        """The first map or panel that was fitted, the spectrum, and the filtered pixels."""
+        pieces, whitened, grid = self._pieces, self._whitened, self.preparation.grid
+        first = int(np.lexsort(pieces.origins.T[::-1])[0])
+        index, *corner = pieces.origins[first].tolist()
+        values = window(self.maps, index, corner, pieces.values.shape[2:])[0]
+        spectra = self.preparation.spectrum(grid)[0, 0].real, power(self.shown(template, grid)[0])
+
+        part = best_covered(whitened.known, 512)
+        known = whitened.known[part]
+        own = Grid(known.shape[1:]) if self._cleaner.stack else fast_grid(known.shape[1:])
+        modes = fft.rfft2(whitened.values[part[0], :, *part[1:]], own.shape)
+        filtered = own.inverse((self.source(template, own).conj() * modes).sum(axis=1))
+        filtered = filtered[:, : known.shape[1], : known.shape[2]][known]
+        return Picture.of(values, self._own_fields[first].usable, grid, spectra, filtered)
 
     def _cut(self, pieces: Pieces, whitened: Whitened, width: float) -> Tiles:
         """Tiles that have enough positions to score."""
@@ -297,15 +321,21 @@ class Prepared:
         shares = grid.total(self.preparation.kept(grid)) / grid.size
         known, stack = whitened.known & ~whitened.filled, self._cleaner.stack
         return [
-            Depth.fit(whitened.values[:, band], known, given, self.maps.depth_kind, share, stack=stack)
-            for band, (given, share) in enumerate(zip(self._given_depth(self._pieces), shares, strict=True))
+            Depth.fit(
+                whitened.values[:, band], known, given, self.maps.depth_kind, share, stack=stack
+            )
+            for band, (given, share) in enumerate(
+                zip(self._given_depth(self._pieces), shares, strict=True)
+            )
         ]
 
     def _weights(self, pieces: Pieces, whitened: Whitened) -> Floats | None:
         if not self.uneven:
             return None
         known = whitened.known & ~whitened.filled & ~pieces.sources
-        bands = zip(self._depths, whitened.values.swapaxes(0, 1), self._given_depth(pieces), strict=True)
+        bands = zip(
+            self._depths, whitened.values.swapaxes(0, 1), self._given_depth(pieces), strict=True
+        )
         return np.stack([depth.weights(values, known, given) for depth, values, given in bands], 1)
 
     def _has_dip(self, template: Template) -> bool:

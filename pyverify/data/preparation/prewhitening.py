@@ -230,7 +230,9 @@ class _Convolution:
         if self._single is not None:
             modes *= self._single
         else:
-            modes = through_taps(modes, self._taps.swapaxes(0, 1) if back else self._taps, self._grid)
+            modes = through_taps(
+                modes, self._taps.swapaxes(0, 1) if back else self._taps, self._grid
+            )
         result = fft.irfft2(modes, self._grid.shape, overwrite_x=True)
         return result[..., : self._shape[0], : self._shape[1]]
 

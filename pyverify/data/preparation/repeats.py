@@ -205,8 +205,8 @@ def _check_axes(run: Floats, maps: Dataset) -> None:
 
     if roughness(0) < 0.7 and roughness(1) < 0.7 and roughness(2) > 0.9:
         raise InputError(
-            f"{maps.name} has shape {(len(maps), *maps.shape)}, and its maps seem to run along the last "
-            "axis. Save it as (n, ny, nx), as np.moveaxis(cube, -1, 0) gives."
+            f"{maps.name} has shape {(len(maps), *maps.shape)}, and its maps seem to run along "
+            "the last axis. Save it as (n, ny, nx), as np.moveaxis(cube, -1, 0) gives."
         )
 
 

@@ -97,7 +97,9 @@ class Tiles:
             return parts[0]
         if any(part.filled is not None for part in parts):
             parts = [
-                replace(x, filled=np.zeros((len(x), *x.grid.shape), bool)) if x.filled is None else x
+                replace(x, filled=np.zeros((len(x), *x.grid.shape), bool))
+                if x.filled is None
+                else x
                 for x in parts
             ]
         names = [name for name in _EACH if getattr(parts[0], name) is not None]
@@ -178,3 +180,17 @@ def fades(known: Booleans, margin: int) -> Floats:
         earlier = first.setdefault(np.packbits(pattern).tobytes(), index)
         result[index] = fade_in(pattern, margin) if earlier == index else result[earlier]
     return result
+
+
+def best_covered(present: Booleans, side: int) -> tuple[slice, slice, slice]:
+    """About `side`² pixels of fields (n, y, x): the first few, or the fullest square of one."""
+    _, ny, nx = present.shape
+    if ny * nx <= side**2:
+        return slice(side**2 // (ny * nx)), slice(None), slice(None)
+    parts = [
+        (slice(index, index + 1), slice(y, y + side), slice(x, x + side))
+        for index in range(len(present))
+        for y in range(0, max(ny - side // 2, 1), side // 2)
+        for x in range(0, max(nx - side // 2, 1), side // 2)
+    ]
+    return max(parts, key=lambda part: np.count_nonzero(present[part]))

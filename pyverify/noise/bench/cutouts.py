@@ -12,11 +12,10 @@ from pyverify.core.errors import InputError
 from pyverify.core.threads import array_map
 from pyverify.core.types import Booleans, Floats, Integers
 from pyverify.data.dataset import Dataset
-from pyverify.data.preparation import cleaning
-from pyverify.data.preparation.independence import near_copies
-from pyverify.data.preparation.padding import blank_padding
-from pyverify.data.preparation.repeats import Likeness, Seen
-from pyverify.data.preparation.selection import Origin
+from pyverify.data.preparation import pixels
+from pyverify.data.preparation.cleaning import Origin
+from pyverify.data.preparation.pixels import blank_padding
+from pyverify.data.preparation.repeats import Likeness, Seen, near_copies
 from pyverify.noise.bench.fingerprints import Fingerprints
 
 _PANEL = 2048
@@ -111,7 +110,7 @@ def find_cutouts(
     texts = {
         "trained": "Left out {:,} pixels that the estimator was trained on.",
         "sources": (
-            f"Left out {{}} detected objects above {cleaning.DETECTION_SIGMAS} robust sigma."
+            f"Left out {{}} detected objects above {pixels.DETECTION_SIGMAS:g} robust sigma."
         ),
         "repeats": "Left out {} repeated or overlapping maps.",
     }
@@ -141,9 +140,10 @@ def _usable_panel(
     field, tally = wide[inner], Counter[str]()
     blank_padding(field)
     if len(maps) == 1 and np.isfinite(field).any():
-        tally["sources"] += cleaning.mask_sources(
-            field, maps.bands[0].beam.fwhm if maps.bands[0].beam else 0
-        )
+        fwhm = maps.bands[0].beam.fwhm if maps.bands[0].beam else 0
+        sigmas = pixels.significance(field, fwhm)
+        mask, tally["sources"] = pixels.bright_objects(sigmas, fwhm, pixels.DETECTION_SIGMAS)
+        field[mask] = np.nan
     tally["trained"] += int(used[inner].sum())
     field[used[inner]] = np.nan
     return field, tally

@@ -7,7 +7,6 @@ import numpy as np
 from scipy import ndimage
 
 from pyverify.core.beams import NO_BEAM
-from pyverify.core.effort import Effort
 from pyverify.core.errors import InputError
 from pyverify.core.grid import Grid
 from pyverify.core.seeds import stream
@@ -15,9 +14,9 @@ from pyverify.core.templates import Template
 from pyverify.core.threads import serial_blas
 from pyverify.core.types import Floats, Integers
 from pyverify.data.dataset import MIN_SIDE, Dataset
-from pyverify.data.preparation import cleaning
-from pyverify.data.preparation.cleaning import DITHER_PER_STEP
-from pyverify.data.preparation.prepare import prepare
+from pyverify.data.preparation import pixels
+from pyverify.data.preparation.preparation import DITHER_PER_STEP
+from pyverify.data.preparation.prepared import prepare
 from pyverify.data.preparation.tiles import MIN_GROUPS
 from pyverify.noise.bench.base import MAX_SIDE, Bench, keep_modes
 from pyverify.noise.bench.cutouts import Cutouts
@@ -65,8 +64,10 @@ class MapBench(Bench):
         )
         examples = cutouts.read(some.astype(int))
         stack = Dataset.of(maps.name, examples, beam, periodic=periodic)
-        sample = prepare(stack, [template], effort=Effort.QUICK)
-        kept = resampled(1.0 + sample.kept, sample.grid.shape, shape) > 1.5
+        prepared = prepare(stack, None)
+        sample = prepared.preparation
+        measured = sample.spectrum(sample.grid)[0, 0].real
+        kept = resampled(1.0 + sample.kept(sample.grid)[0], sample.grid.shape, shape) > 1.5
         torus = Grid(shape if periodic else (2 * shape[0], 2 * shape[1]))
         # Drawn on the wider torus, so that the source's wings do not wrap around.
         top, left = (centre - side // 2 for centre, side in zip(torus.centre, shape, strict=True))
@@ -85,16 +86,16 @@ class MapBench(Bench):
             source=keep_modes(source, kept),
             weights=np.zeros(shape),
             sigma=np.nan,
-            spectrum=resampled(sample.spectrum, sample.grid.shape, shape),
+            spectrum=resampled(measured, sample.grid.shape, shape),
             kept=kept,
             periodic=periodic,
             groups=cutouts.origins[:, 0] if by_map else np.arange(count),
             notes=notes,
             cutouts=cutouts,
             dither=_dither(examples),
-            uneven=sample.weights is not None,
+            uneven=prepared.uneven,
         )
-        spectrum = resampled(sample.spectrum, sample.grid.shape, torus.shape)
+        spectrum = resampled(measured, sample.grid.shape, torus.shape)
         return bench._with_filter(
             Covariance(torus, spectrum, shape, kept), _relative_variance(examples)
         )
@@ -134,7 +135,7 @@ def cutout_shape(maps: Dataset, cutout: int | None) -> tuple[int, int]:
 
 def _dither(examples: Floats) -> float:
     """A step as fine as single precision needs none: the modes that it spoils are not kept."""
-    step = cleaning.quantum(examples)
+    step = pixels.quantum(examples)
     return DITHER_PER_STEP * step if step > 1e-5 * np.diff(examples[:MIN_GROUPS]).std() else 0.0
 
 
