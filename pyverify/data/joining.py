@@ -22,7 +22,7 @@ from pyverify.core.types import Floats
 from pyverify.data.dataset import Field, Planes, Resampling
 from pyverify.data.layers import Layer
 from pyverify.data.planes import Constant, Joined, Mapped
-from pyverify.data.preparation.padding import blank_padding
+from pyverify.data.preparation.pixels import blank_padding
 from pyverify.data.sides import Side
 
 MAX_RATIO = 64
