@@ -59,6 +59,8 @@ def read_radial(source: str) -> tuple[Floats, Floats, str]:
         raise InputError(f"{path} is headed {head!r}, which may be b_ℓ². Give b_ℓ, headed 'b_ell'")
     if table.shape[1] > 2 + len(_ERRORS.findall(head)):
         raise InputError(f"{path} has {table.shape[1]} columns of numbers. Keep the axis and one")
+    if table.shape[1] == 1 and heads and _is_axis(heads[0]):
+        raise InputError(f"{path} has the column {heads[0]!r}, and no values beside it")
     x, values = (
         table.T[:2] if table.shape[1] > 1 else (np.arange(len(table), dtype=float), table[:, 0])
     )

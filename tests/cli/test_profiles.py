@@ -85,6 +85,7 @@ def test_a_tabulated_source_keeps_its_amplitude_and_its_place(command):
         (lambda: text("b.csv", "arcsec,b", RADII - 5, PROFILE), "0 or more"),
         (lambda: np.save("b.npy", np.c_[ELL, B_ELL]) or "b.npy", "b.npy[ell]"),
         (lambda: Table({"T": EVERY_ELL}).write("b.fits") or "b.fits", "b.fits[ell]"),
+        (lambda: text("b.csv", "ell", ELL), "no values"),
         (lambda: "absent.csv", "absent.csv"),
     ],
 )
