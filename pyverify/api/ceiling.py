@@ -20,31 +20,42 @@ def ceiling(
     *,
     maps_only: bool = False,
     keep_sources: bool = False,
+    mask_above: float | None = None,
     rungs: Sequence[str] | None = None,
     effort: Effort | str = Effort.STANDARD,
     seed: int = 0,
     device: str | None = None,
     **noise_options: Unpack[MapOptions],
 ) -> Ceiling:
-    """The ceiling η = σ²_MF·I: the most that an unbiased estimator can gain in variance.
+    """How much smaller than the matched filter's could any estimator's error be in this noise?
+
+    The answer is the ceiling η: the matched filter's variance over the smallest that an unbiased
+    estimator can have (Basu, arXiv:2609.10475). It is exact for many models. Otherwise the result
+    has a lower bound, from estimators fitted to the maps, and an upper bound if one is known.
 
     Args:
         noise: A model or its name, a TOML file, maps (a file, a folder, a pattern, a list of
             files or an array), or a `DenseMixture`.
-        template: One source shape or a list of them. The default is `compact` and `extended`.
-        maps_only: For a model, run just the ladder on its maps.
-        keep_sources: In a single survey map, count detected sources as noise.
-        rungs: The rungs to run. The default is all of them.
-        effort: `quick`, `standard` or `thorough`.
+        template: One source shape or a list of them. The default is `compact`, a point source,
+            and `extended`, a cluster-like one.
+        maps_only: Find only the lower bound, from the maps alone, even if they come from a model.
+        keep_sources: Count the bright objects in a survey map as noise, and do not mask them.
+        mask_above: The significance, in robust standard deviations, over which they are masked.
+            The default is 12. Fainter sources count as noise, so η depends on it.
+        rungs: The classes of estimator to fit. The default is the fast ones.
+        effort: `quick`, `standard` or `thorough`. More effort gives smaller errors.
         seed: The same seed gives the same result, whatever the number of threads.
-        device: Where torch runs. The default is CUDA if there is one.
-        noise_options: `beam`, `pixel`, `periodic`, `mask` and `depth`.
+        device: Where the rungs that are networks run. The default is CUDA if there is one.
+        noise_options: What a file does not say about its maps, such as `beam`, `pixel`, `mask`,
+            `depth` and `sed`. Every function that takes maps takes the same ones.
 
     Raises:
         InputError: With a message that names the cause.
     """
     options = Options(Effort(effort), seed, device, rungs, maps_only)
-    resolved = resolve_noise(noise, keep_sources=keep_sources, **noise_options)
+    resolved = resolve_noise(
+        noise, keep_sources=keep_sources, mask_above=mask_above, **noise_options
+    )
     cells = find_cells(resolved, resolved.templates(template), options)
     return Ceiling(
         **dict(resolved.description), effort=options.effort.value, seed=seed, cells=cells

@@ -15,6 +15,7 @@ from pyverify.noise.observed import MapNoise
 
 NoiseLike = MapsLike | Model | Noise
 
+_LOWEST_MASK = 4
 _OF_MAPS_ONLY = (
     "mask",
     "mask_marks",
@@ -29,16 +30,21 @@ _OF_MAPS_ONLY = (
 
 
 def resolve_noise(
-    noise: NoiseLike, *, keep_sources: bool = False, **options: Unpack[MapOptions]
+    noise: NoiseLike,
+    *,
+    keep_sources: bool = False,
+    mask_above: float | None = None,
+    **options: Unpack[MapOptions],
 ) -> Noise:
     """The noise with those options applied. This is the one place that tells a model from maps."""
     if unknown := options.keys() - MapOptions.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
     if isinstance(noise, Noise):
         return noise
+    masking = {"mask_above": mask_above}
     if isinstance(noise, Model) or (isinstance(noise, str | PathLike) and _names_a_model(noise)):
-        for key in _OF_MAPS_ONLY:
-            if options.get(key) is not None:
+        for key, given in ({x: options.get(x) for x in _OF_MAPS_ONLY} | masking).items():
+            if given is not None:
                 flag = key.replace("_", "-")
                 raise InputError(f"--{flag} goes with maps from a file, not with a model")
         beams = given_beams(options)
@@ -50,7 +56,14 @@ def resolve_noise(
         }
         built = model(noise, **{key: x for key, x in changes.items() if x is not None})
         return ModelNoise(built) if isinstance(built, NoiseModel) else BandNoise(built)
-    return MapNoise(read_dataset(noise, options), keep_sources)
+    if mask_above is None:
+        return MapNoise(read_dataset(noise, options), keep_sources)
+    if keep_sources or not mask_above >= _LOWEST_MASK:
+        raise InputError(
+            f"--mask-above takes {_LOWEST_MASK} or more, since a lower limit would mask the noise "
+            "itself, and it does not go with --keep-sources"
+        )
+    return MapNoise(read_dataset(noise, options), threshold=mask_above)
 
 
 def _names_a_model(noise: str | PathLike[str]) -> bool:

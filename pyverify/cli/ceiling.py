@@ -25,6 +25,10 @@ def ceiling(
     keep_sources: Annotated[
         bool, typer.Option("--keep-sources", help="In one survey map, do not mask bright objects.")
     ] = False,
+    mask_above: Annotated[
+        float | None,
+        typer.Option(metavar="SIGMA", help="Mask objects over this significance. [default: 12]"),
+    ] = None,
     rung: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="Fit only this class of estimator. Repeatable."),
@@ -52,6 +56,7 @@ def ceiling(
             template,
             maps_only=maps_only,
             keep_sources=keep_sources,
+            mask_above=mask_above,
             rungs=rung,
             effort=effort,
             seed=seed,

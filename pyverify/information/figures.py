@@ -16,11 +16,12 @@ from pyverify.core.plots import (
     palette_of,
     plain_log_ticks,
 )
+from pyverify.data.preparation.findings import Picture
 from pyverify.information.result import Ceiling
 from pyverify.noise.model import NoiseModel
 
 _PATCH = 128
-_FREQUENCY = "|k| (cycles per pixel)"
+_FREQUENCY = "spatial frequency (cycles per pixel)"
 
 
 @dataclass(frozen=True)
@@ -106,16 +107,68 @@ def _envelope(axes: Axes, result: Ceiling, palette: Palette) -> None:
     axes.set_ylim(0.99, max(1.05, axes.get_ylim()[1]))
 
 
+def _pictured(result: Ceiling) -> list[tuple[str, Picture]]:
+    return [(cell.template, cell.picture) for cell in result.cells if cell.picture]
+
+
+def _field(axes: Axes, result: Ceiling, palette: Palette) -> None:
+    picture = _pictured(result)[0][1]
+    values, masked = picture.thumbnail()
+    extent = (0, picture.block * picture.shape[1], 0, picture.block * picture.shape[0])
+    axes.imshow(values, origin="lower", cmap="gray", extent=extent)
+    axes.imshow(np.where(masked, 1, np.nan), origin="lower", cmap="autumn", extent=extent)
+
+
+def _powers(axes: Axes, result: Ceiling, palette: Palette) -> None:
+    first = _pictured(result)[0][1]
+    axes.loglog(first.k, first.noise, color="0.2")
+    for name, picture in _pictured(result):
+        axes.loglog(picture.k, np.multiply(picture.source, max(first.noise)), color=palette[name])
+    lowest = min((value for value in first.noise if value > 0), default=1)
+    axes.set_ylim(lowest / 30, 3 * max(lowest, *first.noise))
+
+
+def _histogram(axes: Axes, result: Ceiling, palette: Palette) -> None:
+    for name, picture in _pictured(result):
+        density = np.divide(picture.counts, sum(picture.counts) * np.diff(picture.edges))
+        axes.stairs(density, picture.edges, color=palette[name])
+    line = np.linspace(-8, 8, 200)
+    axes.plot(line, np.exp(-(line**2) / 2) / np.sqrt(2 * np.pi), color="0.2", ls="--", linewidth=1)
+    axes.set(yscale="log", ylim=(1e-6, 3))
+
+
 PANELS = {
+    "maps": Panel(
+        "The map, in its first band. What was masked is red.",
+        _field,
+        _pictured,
+        "x (pixels)",
+        "y (pixels)",
+        keyed=False,
+    ),
+    "spectra": Panel(
+        "The noise's power spectrum (black), and each source's, scaled to the same height.",
+        _powers,
+        _pictured,
+        _FREQUENCY,
+        "variance per mode",
+    ),
+    "histograms": Panel(
+        "The matched filter's map against a Gaussian (dashed). A gain needs a difference.",
+        _histogram,
+        _pictured,
+        "value, in standard deviations",
+        "share of the pixels, per unit",
+    ),
     "ladders": Panel(
-        "Each rung's lower bound, with one error. A dashed line is η, or its upper bound.",
+        "What each class of estimator gains, with one error. Dashed is η, or its upper bound.",
         _ladder,
         lambda result: result.cells[0].rungs,
         GAIN,
     ),
     "gallery": Panel("One map of the noise.", _map, _drawable, keyed=False),
     "fisher-bands": Panel(
-        "Fisher bands: the frequencies at which the matched filter finds its information.",
+        "The spatial frequencies at which the matched filter finds its information.",
         _band,
         lambda result: result.cells[0].profile,
         _FREQUENCY,

@@ -97,7 +97,7 @@ class Fold:
 
     def measure(self, maps: Integers) -> Moments:
         """The moments of its fields, for each independent group of those maps."""
-        return _measure(self.training, self.fields, self.sources, maps, "Measuring")
+        return _measure(self.training, self.fields, self.sources, maps, "Measuring the gain")
 
     def choice(self, template: int) -> str:
         """The rung that validates best."""
@@ -170,7 +170,7 @@ def fit_scores(
     folds = []
     for training, own in zip(trainings, found, strict=True):
         fields = Fields(grid, own, linear, resolution)
-        moments = _measure(training, fields, sources, training.split.validate, "Validating")
+        moments = _measure(training, fields, sources, training.split.validate, None)
         picked = [sources.pick(moments, number) for number in range(len(templates))]
         scale = [float(x.response[..., 0].sum()) for x in picked]
         folds.append(Fold(training, sources, fields, [_heads(x, fields) for x in picked], scale))
@@ -270,7 +270,7 @@ def _variation(training: Training, shares: Floats) -> float:
 
 
 def _measure(
-    training: Training, fields: Fields, sources: Sources, maps: Integers, label: str
+    training: Training, fields: Fields, sources: Sources, maps: Integers, label: str | None
 ) -> Moments:
     """The moments of each independent group of those maps. Scarce maps get several probes."""
     sample, meter = training.sample, MomentMeter(fields.grid, sources.modes)

@@ -70,7 +70,7 @@ def find_uses(folds: Sequence[Fold], template: int) -> Uses | None:
             pixels = training.share * training.effort.pick(2**20, 2**22, 2**24)
             maps = training.first(fold.split.evaluate, pixels)
             groups = np.unique(training.sample.group(maps), return_inverse=True)[1]
-            parts = list(training.over(maps, trial, "Injecting sources"))
+            parts = list(training.over(maps, trial))
             sums = np.concatenate([sums for sums, _ in parts])
             injected.append(np.stack([np.bincount(groups, column) for column in sums.T], axis=1))
             cleaned.append(Moments.joined([moments for _, moments in parts]).grouped(groups))
