@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from pyverify.core.errors import InputError
+from pyverify.core.output import note_input
 from pyverify.core.radial import AXES, Profile
 from pyverify.core.types import Floats
 from pyverify.data.arrays import array_format, read_array, split_selector
@@ -33,7 +34,13 @@ def names_a_profile(source: str) -> bool:
 
 def read_profile(source: str) -> Profile:
     """Two columns, or a single one of values at 0, 1, 2, … An error column is passed over."""
+    return Profile(*read_radial(source), source)
+
+
+def read_radial(source: str) -> tuple[Floats, Floats, str]:
+    """The places, the values there, and which of `AXES` the places are on."""
     path, axis = split_selector(source)
+    note_input(path)
     heads, table = _read_table(path)
     heads, table = [cell for cell in heads if cell], table[:, ~np.isnan(table).all(axis=0)]
     head = " ".join(heads)
@@ -52,8 +59,12 @@ def read_profile(source: str) -> Profile:
         raise InputError(f"{path} is headed {head!r}, which may be b_ℓ². Give b_ℓ, headed 'b_ell'")
     if table.shape[1] > 2 + len(_ERRORS.findall(head)):
         raise InputError(f"{path} has {table.shape[1]} columns of numbers. Keep the axis and one")
-    x, values = table.T[:2] if table.shape[1] > 1 else (np.arange(len(table)), table[:, 0])
-    return Profile(x, values, axis, source)
+    if table.shape[1] == 1 and heads and _is_axis(heads[0]):
+        raise InputError(f"{path} has the column {heads[0]!r}, and no values beside it")
+    x, values = (
+        table.T[:2] if table.shape[1] > 1 else (np.arange(len(table), dtype=float), table[:, 0])
+    )
+    return x, values, axis
 
 
 def _axes_in(text: str) -> list[str]:

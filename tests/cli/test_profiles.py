@@ -40,6 +40,8 @@ BEAMS = {
     "arcmin, falling": lambda: text(
         "b.csv", "r_arcmin;B", RADII[::-1] / 60, PROFILE[::-1], mark=";"
     ),
+    "a row of units": lambda: text("b.csv", "radius,response\n[arcsec],[1]", RADII, PROFILE),
+    "no units": lambda: text("b.csv", "ell,b_ell\n-,-", ELL, B_ELL),
     "pixels": lambda: np.save("b.npy", [RADII / 4, PROFILE]) or "b.npy[px]",
     "bin centres": lambda: text("b.csv[arcsec]", "r,B", RADII[1::2], PROFILE[1::2]),
 }
@@ -83,6 +85,7 @@ def test_a_tabulated_source_keeps_its_amplitude_and_its_place(command):
         (lambda: text("b.csv", "arcsec,b", RADII - 5, PROFILE), "0 or more"),
         (lambda: np.save("b.npy", np.c_[ELL, B_ELL]) or "b.npy", "b.npy[ell]"),
         (lambda: Table({"T": EVERY_ELL}).write("b.fits") or "b.fits", "b.fits[ell]"),
+        (lambda: text("b.csv", "ell", ELL), "no values"),
         (lambda: "absent.csv", "absent.csv"),
     ],
 )
