@@ -4,7 +4,7 @@ import PyVerify.Certificate.Specification
 
 /-! # The `checker` program
 
-* `checker claims INSTRUMENT CLAIMS` prints `accepted` or `rejected` before the start of each claim.
+* `checker claims INSTRUMENT CLAIMS` prints `accepted` or `rejected` before each claim.
 * `checker signals INSTRUMENT` prints what has a signal, and `checker tests INSTRUMENT` adds the
   views and the tests, for which a certificate must find witnesses.
 * `checker responses INSTRUMENT...` prints the early exit's verdicts in the first frame.
@@ -42,7 +42,7 @@ def readScene (path : String) : IO {S : Scene // S.wellFormed = true} := do
 def printClaims (instrument claims : String) : IO Bool := do
   let checker := Checker.of (← readScene instrument).val
   let verdicts ← foldLines claims #[] fun verdicts line =>
-    return verdicts.push (checker.accepts (← parseLine parseClaim line), (line.take 200).copy)
+    return verdicts.push (checker.accepts (← parseLine parseClaim line), line)
   for (accepted, line) in verdicts do
     IO.println s!"{if accepted then "accepted" else "rejected"} {line}"
   return verdicts.all (·.1)

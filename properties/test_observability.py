@@ -46,7 +46,7 @@ def test_the_kernels_agree_with_the_three_index_jacobian(case):
     assert_same_verdicts(case, responses >= case.options["threshold"], responses)
 
 
-@mirrors("specification_agrees_with_full_sum")
+@mirrors("response_is_what_a_step_does")
 @pytest.mark.parametrize(("sensors", "count"), [(1, 1), (3, 2), (2, 3)])
 def test_the_jacobian_norm_collapses_to_a_product_with_the_squared_operator(sensors, count):
     operator = sympy.Matrix(sensors, count, sympy.symbols(f"a:{sensors}:{count}", real=True))
@@ -65,6 +65,35 @@ def test_the_jacobian_norm_collapses_to_a_product_with_the_squared_operator(sens
         dark = sum(squared[i, j] ** 2 / noise[i] ** 2 for i in range(sensors))
         response = step**2 * product[j] + step**4 * dark
         assert sympy.expand(sum(move.dot(move) for move in moves) / 2 - response) == 0
+
+
+@mirrors("response_is_what_a_step_does")
+@given(cases())
+def test_a_response_is_no_more_than_a_step_does_to_the_data(case):
+    """A linear response is all of it. An intensity's loses the 3σ that is taken off each sensor."""
+    noise, steps, frame = case.options["noise"], np.diag(case.options["step"]), case.frame()
+    moves = [[case.frame(case.state + s * step) - frame for step in steps] for s in (1, -1)]
+    moved = np.nansum((np.array(moves) / noise) ** 2, axis=2).mean(axis=0)
+    squared = case.observer().responses(frame) ** 2
+    assert (squared <= moved * (1 + 1e-4)).all()
+    assert (squared >= moved * (1 - 1e-4 if case.options["kind"] == "linear" else 0.9)).all()
+
+
+@mirrors("variance_le_error")
+@given(cases(kinds=["linear"]), generators)
+def test_the_total_error_is_that_of_the_best_linear_estimator(case, rng):
+    """Each coefficient varies by one step. An estimator lets in noise, and misses some of that."""
+    step = case.options["step"] = case.options["step"] * 2 ** rng.uniform(0, 8)
+    whitened, unit = case.operator * step / case.options["noise"][:, None], np.eye(len(step))
+
+    def error(estimator):
+        missed = unit - estimator @ whitened
+        return step * np.sqrt((estimator**2).sum(axis=1) + (missed**2).sum(axis=1))
+
+    best = np.linalg.solve(whitened.T @ whitened + unit, whitened.T)
+    stated = case.observer().total_errors()
+    assert stated == pytest.approx(error(best), rel=1e-6)
+    assert (stated <= error(best * rng.normal(1, 0.01, best.shape)) * (1 + 1e-6)).all()
 
 
 @mirrors("prior_not_observation", "zero_column_is_blind")
@@ -110,7 +139,7 @@ def test_each_sign_group_can_flip_unseen(case):
         np.testing.assert_array_equal(case.frame(flipped), case.frame())
 
 
-@mirrors("prior_not_observation_along")
+@mirrors("lost_sensors_bound")
 @given(cases(), generators)
 def test_measured_after_a_loss_survives_a_fresh_analysis(case, rng):
     case.options["step"] = case.options["step"] * 2 ** rng.uniform(0, 8)

@@ -32,7 +32,8 @@ theorem early_exit_needs_nonneg_terms :
     earlyExit term (fun _ => none) threshold 0 items = true ↔ threshold ≤ 0 + total term items :=
   fun claim => absurd (claim (K := Rat) id [2, -2] 1) (by decide +kernel)
 
-/-- The noise that an estimator lets in is no bound on a variance: one that reads nothing has none. -/
+/-- The noise that an estimator lets in is no bound on a variance: one that reads nothing
+has none. -/
 theorem variance_needs_what_is_missed :
     ¬ ∀ {K : Type} [OrderedField K] (P : Inversion K) (j : Nat) (_ : P.Proper) (_ : j < P.size)
     (w : Nat → K),

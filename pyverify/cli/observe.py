@@ -108,8 +108,7 @@ def observe(
     from pyverify.cli.terminal import progress_bars, show
     from pyverify.core.output import check_report
     from pyverify.observability.observation import summarise
-    from pyverify.proofs.certificate import check_destination
-    from pyverify.proofs.summary import certificate_sentence
+    from pyverify.proofs.certificate import certificate_sentence, check_destination
 
     check_report(report)
     read = noise, step, calibration_noise, modes, mask, sensor_mask, intensity

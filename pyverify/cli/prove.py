@@ -20,17 +20,16 @@ def prove(
     The first run installs Lean and builds the proofs in your cache folder.
     """
     from pyverify.cli.terminal import progress_bars, show
-    from pyverify.proofs.summary import certificate_summary, proof_summary
 
     if certificate is None:
         from pyverify.proofs import verification
 
         with progress_bars():
             proofs = verification.prove()
-        show(proof_summary(proofs), proofs, as_json=as_json)
+        show(verification.proof_summary(proofs), proofs, as_json=as_json)
         proofs.require()
     else:
-        from pyverify.proofs.certificate import check_certificate
+        from pyverify.proofs.certificate import certificate_summary, check_certificate
 
         with progress_bars():
             check = check_certificate(certificate)

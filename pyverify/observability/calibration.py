@@ -161,6 +161,12 @@ class Significance:
     limit: Floats
 
 
+def noise_limits(entries: Floats) -> tuple[Floats, Floats]:
+    """What Σ z² and the excess stay under, for a column with so many entries of pure noise."""
+    reach = chdtri(np.maximum(entries, 1), FALSE_ALARM) * _QUOTED_LOW_BY**2
+    return reach, _EXCESS_LIMIT + _EXCESS_AN_ENTRY * entries
+
+
 def significance(instrument: InstrumentModel, live: Booleans) -> Significance:
     """Test each column on the `live` sensors."""
     total, excess, freedom, peak = np.zeros((4, instrument.step.size))
@@ -172,8 +178,7 @@ def significance(instrument: InstrumentModel, live: Booleans) -> Significance:
         peak = np.maximum(peak, densified(terms.max(axis=0)))
         large = terms > _EXCESS_OVER
         excess += (terms * large).sum(axis=0) - _EXCESS_OVER * large.sum(axis=0)
-    reach = chdtri(np.maximum(freedom, 1), FALSE_ALARM) * _QUOTED_LOW_BY**2
-    limit = _EXCESS_LIMIT + _EXCESS_AN_ENTRY * freedom
+    reach, limit = noise_limits(freedom)
     surplus = np.maximum(total - reach, excess - limit)
     share = freedom / np.maximum(total, reach)
     return Significance(surplus > 0, share, surplus / np.maximum(peak, 1), limit)

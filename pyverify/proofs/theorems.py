@@ -7,8 +7,8 @@ Lean confirms every name that is found here.
 import re
 from pathlib import Path
 
+from pyverify.core.package import carried_folder
 from pyverify.core.record import Value
-from pyverify.proofs.sources import lean_folder
 
 _THEOREM = re.compile(
     r"^/--\s+(?:\*\*(?P<title>[^*]+?)\.\*\*)?(?P<statement>(?:(?!-/).)*)-/\s+"
@@ -37,7 +37,7 @@ class Theorem(Value):
 
 def theorems(project: Path | None = None) -> tuple[Theorem, ...]:
     """Every documented theorem of the modules that `PyVerify.lean` imports, in its order."""
-    project = project or lean_folder()
+    project = project or carried_folder("lean")
     root = (project / "PyVerify.lean").read_text(encoding="utf-8")
     return tuple(
         Theorem(

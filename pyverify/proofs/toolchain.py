@@ -1,7 +1,8 @@
-"""Finding the pinned Lean, and installing it where there is none.
+"""Getting the pinned Lean, and building the package's Lean sources with it in the user's cache.
 
 A `lake` that does not come from elan ignores the project's pin, so every candidate is asked for
-its version before it is used.
+its version before it is used. A build is named after its content and its toolchain, so two versions
+of pyverify never share one, and a lock makes concurrent runs wait for each other.
 """
 
 import os
@@ -12,16 +13,36 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from filelock import FileLock
 from platformdirs import user_cache_path
 
 from pyverify.core.errors import CheckFailedError
+from pyverify.core.package import carried_folder, digest
 from pyverify.core.progress import track
-from pyverify.proofs.sources import pinned_toolchain
 
 Finished = subprocess.CompletedProcess[str]
+
+_PROGRAM_SUFFIX = ".exe" if sys.platform == "win32" else ""
+
+
+def lean_folder() -> Path:
+    """The Lake project."""
+    return carried_folder("lean")
+
+
+def pinned_toolchain() -> str:
+    """The toolchain as elan names it, such as `leanprover/lean4:v4.33.0`."""
+    return (lean_folder() / "lean-toolchain").read_text(encoding="utf-8").strip()
+
+
+def read_project(folder: Path) -> dict[Path, bytes]:
+    """Every file that decides a build, by its path inside the project."""
+    patterns = ("*.lean", "[!.]*/**/*.lean", "lakefile.toml", "lean-toolchain")
+    paths = sorted(path for pattern in patterns for path in folder.glob(pattern))
+    return {path.relative_to(folder): path.read_bytes() for path in paths}
 
 
 @dataclass(frozen=True)
@@ -39,7 +60,9 @@ class Toolchain:
     def lake(self, project: Path, *arguments: str) -> Finished:
         """Run this installation's `lake` in a project."""
         programs = self.prefix / "bin"
-        return run([programs / "lake", *arguments], folder=project, first_on_path=programs)
+        return run(
+            [program_in(programs, "lake"), *arguments], folder=project, first_on_path=programs
+        )
 
 
 def run(
@@ -68,6 +91,11 @@ def run(
         )
     except OSError as error:
         return Finished(command, 127, "", str(error))
+
+
+def program_in(folder: Path, name: str) -> Path:
+    """The file of a program. On Windows, Lean's programs and those that Lake builds end in .exe."""
+    return folder / f"{name}{_PROGRAM_SUFFIX}"
 
 
 def cache_folder() -> Path:
@@ -116,7 +144,7 @@ def find_toolchain() -> Toolchain:
         return None
 
     def downloaded() -> Toolchain | None:
-        return matching("conda-forge", download / "bin" / "lean")
+        return matching("conda-forge", program_in(download / "bin", "lean"))
 
     if complete.exists() and (found := downloaded()):
         return found
@@ -143,8 +171,56 @@ def find_toolchain() -> Toolchain:
 
 
 def _install(version: str, prefix: Path) -> Finished:
-    return run([sys.executable, "-P", "-m", "pyverify.proofs.conda", version, prefix])
+    """In a process of its own, as the installer needs an event loop and a notebook has one."""
+    return run([sys.executable, "-P", "-m", __name__, version, prefix])
+
+
+async def _install_here(version: str, prefix: str) -> None:
+    """Install this version of conda-forge's `lean4`, with the C compiler that it links with."""
+    import rattler
+
+    packages = await rattler.solve(
+        ["conda-forge"], [f"lean4=={version}"], virtual_packages=rattler.VirtualPackage.detect()
+    )
+    await rattler.install(packages, prefix, show_progress=False)
 
 
 def _last_line(answer: Finished) -> str:
     return (answer.stdout + answer.stderr).strip().rpartition("\n")[2]
+
+
+@contextmanager
+def workspace(toolchain: Toolchain) -> Iterator[Path]:
+    """A folder that holds exactly today's sources, and that no other run uses meanwhile."""
+    files = read_project(lean_folder())
+    key = digest(files | {Path("toolchain"): bytes(toolchain.prefix)})
+    folder = cache_folder() / f"build-{key[:16]}"
+    with locked(folder):
+        if read_project(folder) != files:
+            shutil.rmtree(folder, ignore_errors=True)
+            for path, content in files.items():
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                (folder / path).write_bytes(content)
+        yield folder
+
+
+@cache
+def checker_program() -> Path:
+    """The certificate checker. Building it checks the proof of its soundness, which it imports."""
+    toolchain = find_toolchain()
+    with workspace(toolchain) as folder:
+        program = program_in(folder / ".lake" / "build" / "bin", "checker")
+        complete = folder / ".lake" / "checker-complete"
+        if not (complete.exists() and program.exists()):
+            with stage("Building the Lean checker, once"):
+                build = toolchain.lake(folder, "build", "--quiet", "checker")
+            if build.returncode:
+                raise CheckFailedError(f"the checker does not build:\n{build.stdout}{build.stderr}")
+            complete.touch()
+    return program
+
+
+if __name__ == "__main__":
+    import asyncio
+
+    asyncio.run(_install_here(*sys.argv[1:]))

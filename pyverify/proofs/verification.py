@@ -7,9 +7,9 @@ from typing import Any
 
 from pyverify.core.errors import CheckFailedError
 from pyverify.core.record import Record, Value
+from pyverify.core.summary import Summary, Table
 from pyverify.proofs.theorems import Theorem, theorems
-from pyverify.proofs.toolchain import Toolchain, find_toolchain, stage
-from pyverify.proofs.workspace import workspace
+from pyverify.proofs.toolchain import Toolchain, find_toolchain, stage, workspace
 
 
 class BrokenCopy(Value):
@@ -92,6 +92,33 @@ def check_project(toolchain: Toolchain, folder: Path) -> ProofCheck:
         passed=True,
         theorems=theorems(folder),
         broken_copies=_findings(folder)["broken"],
+    )
+
+
+def proof_summary(check: ProofCheck) -> Summary:
+    """Each theorem in plain English, with the main ones last, where they stay on the screen."""
+    title = f"The theorems, checked by Lean {check.lean_version}"
+    if check.failure:
+        return Summary(title, [f"Nothing counts as proved: {check.failure.step} did not pass."])
+    others = [(item.name, item.statement) for item in check.theorems if not item.headline]
+    main = [
+        (item.name, f"{item.title}. {item.statement}") for item in check.theorems if item.headline
+    ]
+    broken = [(copy.name, copy.fault) for copy in check.broken_copies]
+    return Summary(
+        title,
+        [
+            Table(("Step, model or refutation", "What it says"), others),
+            Table(("Broken copy", "What is wrong"), broken),
+            Table(("Main theorem", "What it says"), main),
+            f"All {len(check.theorems)} theorems hold on Lean's standard axioms alone, and "
+            f"leanchecker agrees. All {len(broken)} broken copies are rejected and refuted.",
+        ],
+        notes=[
+            "Each theorem holds under the hypotheses in its Lean statement, in exact arithmetic. "
+            "That a noise model describes your data, and that the code computes these quantities, "
+            "is tested and not proved."
+        ],
     )
 
 

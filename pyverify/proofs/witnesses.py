@@ -15,10 +15,10 @@ from scipy import linalg
 
 from pyverify.core.errors import InputError
 from pyverify.core.types import Floats
-from pyverify.proofs.encoding import dyadic
-from pyverify.proofs.instrument import Instrument
+from pyverify.observability.inputs import Matrix
+from pyverify.proofs.instrument import Instrument, dyadic
 
-Witness = dict[int, int]
+Weights = dict[int, int]
 """The weights of a combination, by coefficient, in rising order and without zeros."""
 
 # Rough hints need small denominators to be rounded right, and accurate ones allow large.
@@ -26,10 +26,10 @@ _LARGEST_DENOMINATORS = (16, 1024, 65536)
 _SUBSPACES_TRIED = 4
 
 
-def exact_witnesses(instrument: Instrument, hints: ArrayLike) -> tuple[list[Witness], int]:
+def exact_witnesses(instrument: Instrument, hints: ArrayLike) -> tuple[list[Weights], int]:
     """Independent exact null vectors near the span of the hints, which are (count, coefficient).
 
-    Blind coefficients are left out, since each has a claim of its own.
+    Blind and masked coefficients are left out, since each has a claim of its own.
 
     Returns:
         The witnesses, and how many further directions of the hints have none.
@@ -38,11 +38,11 @@ def exact_witnesses(instrument: Instrument, hints: ArrayLike) -> tuple[list[Witn
     if not len(basis):
         return [], 0
     # Weak directions would spoil the echelon form of exact ones, so part them at the widest gaps.
-    images = instrument.operator @ basis.T / np.abs(instrument.operator.data).max()
+    images = instrument.typed @ basis.T / np.abs(instrument.typed.data).max()
     _, strengths, rotation = linalg.svd(images, full_matrices=len(images) < len(basis))
     strengths = np.pad(strengths, (0, len(basis) - len(strengths)))
     gaps = -np.diff(np.log(strengths + np.finfo(float).eps))
-    best: list[Witness] = []
+    best: list[Weights] = []
     for dropped in [0, *(np.argsort(-gaps)[: _SUBSPACES_TRIED - 1] + 1)]:
         if len(basis) - dropped > len(best):
             rows = _echelon(rotation[dropped:] @ basis)
@@ -59,7 +59,7 @@ def _basis(instrument: Instrument, hints: ArrayLike) -> Floats:
     if vectors.shape[1:] != instrument.step.shape or not np.all(np.isfinite(vectors)):
         raise InputError(f"each null hint must hold {len(instrument.step)} finite numbers")
     peaks = np.abs(vectors).max(axis=1, keepdims=True)
-    seen = np.diff(instrument.operator.indptr) > 0
+    seen = np.diff(instrument.typed.indptr) > 0
     _, sizes, directions = linalg.svd(
         vectors / np.where(peaks > 0, peaks, 1) * seen, full_matrices=False
     )
@@ -72,7 +72,7 @@ def _echelon(basis: Floats) -> Floats:
     return np.asarray(linalg.solve(basis[:, pivots[: len(basis)]], basis))
 
 
-def _recover(instrument: Instrument, row: Floats) -> Witness | None:
+def _recover(instrument: Instrument, row: Floats) -> Weights | None:
     for largest in _LARGEST_DENOMINATORS:
         witness = _round(row, largest)
         if witness and _is_null(instrument, witness):
@@ -80,7 +80,7 @@ def _recover(instrument: Instrument, row: Floats) -> Witness | None:
     return None
 
 
-def _round(row: Floats, largest: int) -> Witness | None:
+def _round(row: Floats, largest: int) -> Weights | None:
     """The nearest fractions, cleared of their denominator, if they share a modest one."""
     fractions = {}
     common = 1
@@ -94,12 +94,20 @@ def _round(row: Floats, largest: int) -> Witness | None:
     return {index: weight // divisor for index, weight in weights.items()}
 
 
-def _is_null(instrument: Instrument, witness: Witness) -> bool:
-    columns = instrument.operator[:, list(witness)]
+def _is_null(instrument: Instrument, witness: Weights) -> bool:
+    if instrument.modes is not None:
+        witness = _exact_product(instrument.modes, witness)
+    return not _exact_product(instrument.masked, witness)
+
+
+def _exact_product(matrix: Matrix, witness: Weights) -> Weights:
+    """The entries that are not zero of the matrix times these weights, up to a power of two."""
+    columns = matrix[:, list(witness)]
     mantissas, exponents = dyadic(columns.data)
+    shifts = (exponents - exponents.min(initial=0)).astype(object)
     weights = np.repeat(np.array(list(witness.values()), dtype=object), np.diff(columns.indptr))
-    terms = weights * (mantissas.astype(object) << (exponents - exponents.min()).astype(object))
+    terms = weights * (mantissas.astype(object) << shifts)
     product: Counter[int] = Counter()
-    for sensor, term in zip(columns.indices.tolist(), terms, strict=True):
-        product[sensor] += term
-    return not any(product.values())
+    for row, term in zip(columns.indices.tolist(), terms, strict=True):
+        product[row] += term
+    return {row: value for row, value in product.items() if value}

@@ -1,6 +1,7 @@
 """Certificates claim what holds exactly, and a tampered one is rejected."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,9 +9,8 @@ from scipy import linalg, sparse
 
 from pyverify import InputError
 from pyverify.proofs import instrument as instrument_module
-from pyverify.proofs.certificate import check_certificate, write_certificate
+from pyverify.proofs.certificate import check_certificate, text_digest, write_certificate
 from pyverify.proofs.instrument import Instrument
-from pyverify.proofs.manifest import text_digest
 
 # Columns: healthy, dead, two equal ones, and one too faint to detect.
 OPERATOR = np.array([[3, 0, 1.1, 1.1, 0], [0, 0, -2.3, -2.3, 0], [0, 0, 0, 0, 0.25]])
@@ -41,6 +41,14 @@ def test_a_stored_certificate_is_checked_again(command, folder):
     assert "Lean accepted every claim" in command("prove", "--certificate", folder).out
 
 
+def test_a_certificate_of_format_1_still_checks(command):
+    """The first release wrote it, for intensities with a lost sensor."""
+    result = command("prove", "--certificate", Path(__file__).parent / "format-1", "--json").json
+    found = [result[key] for key in ("accepted", "blind", "responds", "silent", "unseen")]
+    assert found == [True, [1], [0, 2, 3], [1, 4], 1]
+    assert "no claim about 1 numerically unseen combination" in result["notes"][0]
+
+
 @pytest.mark.parametrize(
     ("name", "old", "new", "reason"),
     [
@@ -48,11 +56,11 @@ def test_a_stored_certificate_is_checked_again(command, folder):
         ("claims.txt", "blind 1", "blind 5", "`blind 5` does not hold"),
         ("claims.txt", "silent 4", "responds 4", "`responds 4` does not hold"),
         ("claims.txt", "responds 0", "silent 0", "`silent 0` does not hold"),
-        ("claims.txt", "3 -1", "3 -2", "`unseen 2 1 3 -2` does not hold"),
+        ("claims.txt", "2 1 3 -1", "2 1 3 -2", "`unseen 2 1 3 -2` does not hold"),
         ("claims.txt", "2 1 3 -1", "2 0 3 0", "does not hold"),
         ("claims.txt", "2 1 3 -1", "2 1 2 -1", "does not hold"),
         ("claims.txt", "2 1 3 -1", "9 1", "does not hold"),
-        ("claims.txt", "blind 1", "scale 0 0", "claims.txt, line 1: this is not a claim"),
+        ("claims.txt", "blind 1", "scale 0 0", "claims.txt, line 3: this is not a claim"),
         ("claims.txt", "blind 1", "blind 1.0", "expected only integers"),
         ("instrument.txt", "column 1 0\n", "column 1 0 0 1 0\n", "`blind 1` does not hold"),
         ("instrument.txt", "column 1 0\n", "column 1 0 3 1 0\n", "sensors in order"),
@@ -103,7 +111,7 @@ def test_what_is_not_a_certificate_is_bad_input(command, folder):
     assert "is not a certificate" in refusal(folder / "claims.txt")
     (folder / "claims.txt").unlink()
     assert "incomplete" in refusal(folder)
-    tamper(folder, "certificate.json", 'version": 1', 'version": 2', forge_digest=False)
+    tamper(folder, "certificate.json", 'version": 2', 'version": 3', forge_digest=False)
     assert "format_version" in refusal(folder)
 
 
@@ -128,12 +136,12 @@ def test_a_certificate_beside_other_files_is_kept(folder):
     assert check_certificate(folder).blind == (1,)
 
 
-def test_a_combination_that_is_only_nearly_unseen_is_not_claimed(tmp_path):
+def test_a_combination_that_is_only_nearly_unseen_is_claimed_as_that(tmp_path):
     operator = OPERATOR.copy()
     operator[0, 3] = np.nextafter(operator[0, 3], 2)
-    hints = [[0, 0, 1, -1, 0]]
+    hints = [[0, 0, 1, -1, 0], [1, 0, 0, 0, 0]]
     check = write_certificate(tmp_path, Instrument(operator, noise=1), null_hints=hints)
-    assert (check.accepted, check.unseen) == (True, 0)
+    assert (check.accepted, check.unseen, check.faint) == (True, 0, 1)
     assert "no claim about 1 numerically unseen combination" in check.notes[0]
 
 
@@ -165,6 +173,10 @@ def test_an_operator_of_zeros_is_blind_everywhere(tmp_path):
         ({"kind": "intensty"}, "Did you mean 'intensity'"),
         ({"kind": "intensity"}, "need a frame"),
         ({"frame": [1, 2]}, "2 readings, for 3 sensors"),
+        ({"mask": [1, 2, 1, 1, 1]}, "only 1"),
+        ({"modes": np.ones((4, 2))}, "4 values, for 5 actuators"),
+        ({"modes": np.full((5, 2), np.nan)}, "modal basis holds a NaN"),
+        ({"calibration_noise": -1}, "calibration noise must be positive"),
     ],
 )
 def test_bad_input_names_its_cause(change, cause):

@@ -30,14 +30,20 @@ def instruments(draw):
     )
 
 
+def is_dark(instrument):
+    counted = instrument.operator.toarray().any(axis=1) & np.isfinite(instrument.frame)
+    pairs = zip(instrument.frame[counted], instrument.noise[counted], strict=True)
+    return sum(max(Fraction(y) / Fraction(noise) - 3, 0) for y, noise in pairs) < instrument.dark
+
+
 def squared_response(instrument, j):
-    total = Fraction(0)
+    total, lit = Fraction(0), not is_dark(instrument)
     column = instrument.operator.toarray()[:, j]
     for entry, noise, reading in zip(column, instrument.noise, instrument.frame, strict=True):
         if np.isnan(reading):
             continue
         change = Fraction(instrument.step[j]) * Fraction(entry)
-        light = max(Fraction(reading) - 3 * Fraction(noise), 0)
+        light = lit * max(Fraction(reading) - 3 * Fraction(noise), 0)
         moved = change**2 if instrument.kind == "linear" else 4 * change**2 * light + change**4
         total += moved / Fraction(noise) ** 2
     return total

@@ -6,12 +6,9 @@ import shutil
 import pytest
 
 from pyverify.proofs import verification
-from pyverify.proofs.sources import lean_folder
-from pyverify.proofs.summary import proof_summary
 from pyverify.proofs.theorems import theorems
-from pyverify.proofs.toolchain import find_toolchain
-from pyverify.proofs.verification import ProofCheck, check_project
-from pyverify.proofs.workspace import workspace
+from pyverify.proofs.toolchain import find_toolchain, lean_folder, workspace
+from pyverify.proofs.verification import ProofCheck, check_project, proof_summary
 
 
 @pytest.fixture(scope="module")
@@ -59,8 +56,9 @@ def test_everything_is_proved(command):
     assert "The ceiling is at least one" in shown
 
 
-def test_lean_itself_rejects_each_broken_copy(toolchain, project):
-    for path in (project / "Broken").glob("*.lean"):
+def test_lean_itself_rejects_a_broken_copy(toolchain, project):
+    """The audit runs them all inside Lean. These two also go through the program."""
+    for path in (project / "Broken" / name for name in ("FalseScore.lean", "StamReversed.lean")):
         expected = path.read_text(encoding="utf-8").partition("Rejected with: ")[2].splitlines()[0]
         answer = toolchain.lake(project, "env", "lean", str(path))
         assert answer.returncode == 1

@@ -6,9 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pyverify.proofs import toolchain, workspace
-from pyverify.proofs.sources import lean_folder, pinned_toolchain, read_project
-from pyverify.proofs.toolchain import Finished, Toolchain, find_toolchain
+from pyverify.proofs import toolchain
+from pyverify.proofs.toolchain import (
+    Finished,
+    Toolchain,
+    find_toolchain,
+    lean_folder,
+    pinned_toolchain,
+    read_project,
+    workspace,
+)
 
 PINNED = pinned_toolchain().rpartition(":v")[2]
 
@@ -96,16 +103,28 @@ def test_a_cache_that_cannot_be_made_is_named(command, tmp_path):
     assert "XDG_CACHE_HOME" in outcome.err
 
 
+def test_on_windows_the_programs_end_in_exe(tmp_path, monkeypatch):
+    monkeypatch.setattr(toolchain, "_PROGRAM_SUFFIX", ".exe")
+    prefix = fake_lean(tmp_path, PINNED)
+    built = ".lake/build/bin"
+    script(prefix / "bin" / "lake.exe", f"echo built >> {tmp_path}/log; : > {built}/checker.exe")
+    with workspace(find_toolchain()) as folder:
+        (folder / built).mkdir(parents=True)
+    for _ in range(2):
+        assert toolchain.checker_program.__wrapped__() == folder / built / "checker.exe"
+    assert (tmp_path / "log").read_text() == "built\n"
+
+
 def test_the_workspace_follows_the_sources_and_is_repaired(tmp_path, monkeypatch):
     sources = shutil.copytree(lean_folder(), tmp_path / "lean", ignore=shutil.ignore_patterns(".*"))
-    monkeypatch.setattr(workspace, "lean_folder", lambda: sources)
+    monkeypatch.setattr(toolchain, "lean_folder", lambda: sources)
     lean = find_toolchain()
-    with workspace.workspace(lean) as first:
+    with workspace(lean) as first:
         (first / "Main.lean").write_text("changed in the cache")
-    with workspace.workspace(lean) as again:
+    with workspace(lean) as again:
         assert again == first
         assert read_project(again) == read_project(sources)
     (sources / "PyVerify" / "Basic" / "Sum.lean").write_text("changed at the source")
-    with workspace.workspace(lean) as other:
+    with workspace(lean) as other:
         assert other != first
         assert read_project(other) == read_project(sources)

@@ -39,11 +39,13 @@ def Scene.Satisfies (S : Scene) : Claim → Prop
   | .error j least most _ _ => ¬ S.analysis.stepped.VarianceAtMost j (least * least) ∧
       S.analysis.stepped.VarianceAtMost j (most * most)
   | .unseen v => (∃ j < S.size, dense v j ≠ 0) ∧ (∀ entry ∈ v, S.masked entry.1 = false) ∧
-      ∀ (K : Type) [CommRing K] (scale : K), BlindAlong (S.reference.measure scale) fun j => dense v j
+      ∀ (K : Type) [CommRing K] (scale : K),
+        BlindAlong (S.reference.measure scale) fun j => dense v j
   | .faint w => (∀ entry ∈ w.entries, (S.analysis.kept.column entry.1).entries ≠ []) ∧
       S.analysis.Faint w.state
 
-/-- A scene, with what many claims share. The costly parts are made when a claim first needs them. -/
+/-- A scene, with what many claims share. The costly parts are made when a claim first needs
+them. -/
 structure Checker where
   scene : Scene
   responding : Array Bool
@@ -57,9 +59,11 @@ def Checker.of (S : Scene) : Checker :=
   let responding := tabulate S.size fun j => S.frames.all (·.responds j)
   let analysis := Thunk.mk fun _ => S.analysis
   { scene := S, responding, analysis
-    signals := tabulate S.size fun j => !S.masked j && responding.getD j false && S.clear S.reference j
+    signals := tabulate S.size fun j => !S.masked j && responding.getD j false &&
+      S.clear S.reference j
     gram := .mk fun _ => .of analysis.get.kept analysis.get.reference.weight
-    losses := .mk fun _ => analysis.get.losses.map fun view => (view, .of analysis.get.kept view.weight) }
+    losses := .mk fun _ => analysis.get.losses.map fun view =>
+      (view, .of analysis.get.kept view.weight) }
 
 /-- Whether the witnesses, one for each test, show that the coefficient `j` passes them all. -/
 def Analysis.passes (A : Analysis) (view : View) (G : Gram) (j : Nat) (witnesses : List Witness) :
@@ -80,7 +84,8 @@ def Analysis.faint (A : Analysis) (G : Gram) (w : Witness) : Bool :=
   let stepped k := response < (I.threshold * w.state k / (I.column k).step) ^ 2
   let hidden k := (A.floors.getD k {}).ridge * (w.state k / (I.column k).step) ^ 2
   G.fits w && ((List.range I.columns.size).any (stepped ·) ||
-    response < sum I.columns.size (fun k => roundDown (response / fineness) (hidden k)) && 0 < response)
+    response < sum I.columns.size (fun k => roundDown (response / fineness) (hidden k)) &&
+      0 < response)
 
 namespace Checker
 variable (C : Checker)
@@ -111,7 +116,8 @@ def accepts : Claim → Bool
       C.gram.get.provesAtMost C.analysis.get.stepped.ridge j (most * most) above
   | .unseen v => rising 0 C.scene.size v && v.head?.any (·.2 != 0) && v.all (!C.scene.masked ·.1) &&
       (C.scene.reference.addProduct (.replicate C.scene.reference.sensors.size 0) v).all (· == 0)
-  | .faint w => w.entries.all (fun entry => !(C.analysis.get.kept.column entry.1).entries.isEmpty) &&
+  | .faint w =>
+    w.entries.all (fun entry => !(C.analysis.get.kept.column entry.1).entries.isEmpty) &&
       C.analysis.get.faint C.gram.get w
 
 end Checker

@@ -3,8 +3,8 @@ import PyVerify.Certificate.Types
 /-! # Checking a bound on a variance
 
 The information matrix is formed once, in integers, with each sensor's weight rounded down to 64
-bits. That matrix is under the exact one, and over it once it is raised by a part in `2⁶⁴`. A witness
-is an approximate column of `(F + D)⁻¹`, and bounds the variance from either side.
+bits. That matrix is under the exact one, and over it once it is raised by a part in `2⁶⁴`. A
+witness is an approximate column of `(F + D)⁻¹`, and bounds the variance from either side.
 -/
 
 namespace PyVerify
@@ -41,7 +41,8 @@ def Gram.of (I : Instrument) (weight : Array Rat) : Gram :=
       let weighted := tabulate I.sensors.size fun i => rounded.whole.getD i 0 * column.getD i 0
       tabulate (j + 1) fun k => dot (weighted.getD · 0) 0 (I.column k).entries
     valid := I.wellFormed && (List.range I.sensors.size).all fun i =>
-      0 ≤ rounded.get i && rounded.get i ≤ weight.getD i 0 && weight.getD i 0 ≤ slack * rounded.get i }
+      0 ≤ rounded.get i && rounded.get i ≤ weight.getD i 0 &&
+        weight.getD i 0 ≤ slack * rounded.get i }
 
 namespace Gram
 variable (G : Gram)
@@ -70,7 +71,7 @@ def provesOver (ridge : Nat → Rat) (j : Nat) (c : Rat) (w : Witness) : Bool :=
   G.fits w && 0 < c && staysUnder (fun k => let x := w.state k; ridge k * (x * x))
     (w.state j * w.state j / c - slack * (G.apply w).2) G.instrument.columns.size
 
-variable {I : Instrument} {weight : Array Rat} {w : Witness} {ridge : Array Rat} {j k : Nat} {c : Rat}
+variable {I : Instrument} {weight ridge : Array Rat} {w : Witness} {j k : Nat} {c : Rat}
 
 /-- The table holds the weighted products of the columns. -/
 theorem entry_eq (valid : I.wellFormed = true) (hj : j < I.columns.size) (hk : k < I.columns.size) :
@@ -111,7 +112,8 @@ theorem apply_eq (fits : (of I weight).fits w = true) :
       refine sum_congr fun i _ => ?_
       simp only [P, of, Rounded.get, Instrument.operator, Witness.state, Rat.intCast_mul]
       grind
-    · show _ = P.weight i * sum I.columns.size (fun j => I.operator i j * w.state j) * I.operator i k
+    · show _ = P.weight i * sum I.columns.size (fun j => I.operator i j * w.state j)
+        * I.operator i k
       grind
   refine ⟨pull, ?_⟩
   rw [P.power_data, ← sum_congr fun k inside => congrArg (· * w.state k) (pull k inside)]
@@ -150,7 +152,8 @@ theorem atMost_of_proves
   have small : P.error j (P.data w.state) ≤ c := by
     have := sum_lt_of_staysUnder under
     rw [power, sum_congr fun k within => by rw [pull k within]] at this
-    exact Rat.le_of_lt (by rw [Inversion.error, Rat.add_comm]; exact Rat.lt_sub_right_iff_add_lt.mp this)
+    rw [Inversion.error, Rat.add_comm]
+    exact Rat.le_of_lt (Rat.lt_sub_right_iff_add_lt.mp this)
   have bound := (variance_le_error proper inside _).mono proper small
   have nonneg : 0 ≤ c := by
     false_or_by_contra
@@ -158,7 +161,8 @@ theorem atMost_of_proves
     grind [bound fun _ => 1]
   intro x
   have more : P.power (P.data x) ≤ 1 * Q.power (Q.data x) := Inversion.power_mono (P := P)
-    (weight := Q.weight) (fun i within => (Rat.one_mul _).symm ▸ (weights_close fits i within).2.1) _
+    (weight := Q.weight)
+    (fun i within => (Rat.one_mul _).symm ▸ (weights_close fits i within).2.1) _
   rw [Rat.one_mul] at more
   exact Rat.le_trans (bound x) (mul_le_mul_left nonneg (Rat.add_le_add_right.mpr more))
 

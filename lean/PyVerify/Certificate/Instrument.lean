@@ -155,7 +155,8 @@ more, on average and in units of the noise, if no sensor is credited with more l
 theorem response_is_what_a_step_does (I : Instrument) {j : Nat} (inside : j < I.columns.size)
     (x : Nat → Rat) (lit : I.kind = .intensity → ∀ i < I.sensors.size,
       (I.sensor i).light ≤ field I.columns.size I.operator x i ^ 2) :
-    I.squaredResponse j ≤ (I.moved x j (I.column j).step + I.moved x j (-(I.column j).step)) / 2 := by
+    I.squaredResponse j
+      ≤ (I.moved x j (I.column j).step + I.moved x j (-(I.column j).step)) / 2 := by
   have stepped change i : field I.columns.size I.operator (fun k => x k + change * identity j k) i
       = 1 * field I.columns.size I.operator x i + change * I.operator i j := by
     rw [← sum_identity inside (fun _ _ => rfl) (I.operator i)]

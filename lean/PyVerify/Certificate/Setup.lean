@@ -60,7 +60,8 @@ def reading (frame : Nat → Option Rat) : Instrument :=
 def largest : Array Rat :=
   I.columns.foldl (init := .replicate I.sensors.size 0) fun most column =>
     let unit := column.step * I.scale * (column.step * I.scale)
-    column.entries.foldl (init := most) fun most (i, a) => most.modify i (max · (unit * (a * a : Int)))
+    column.entries.foldl (init := most) fun most (i, a) =>
+      most.modify i (max · (unit * (a * a : Int)))
 
 /-- Whether each sensor sees some coefficient. -/
 def lit : Array Bool :=

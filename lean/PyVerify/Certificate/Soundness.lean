@@ -128,7 +128,8 @@ theorem checker_is_sound {S : Scene} {claim : Claim} (valid : S.wellFormed = tru
         have : dense rest j = 0 := dense_outside ordered.2 (by omega)
         exact ⟨j, ordered.1, by grind [dense]⟩
     · simp only [field, Semiring.mul_assoc, ← Ring.intCast_mul]
-      rw [sum_scale, sum_intCast, Instrument.null_of_product (by grind [Scene.wellFormed]) ordered zero,
+      rw [sum_scale, sum_intCast,
+        Instrument.null_of_product (by grind [Scene.wellFormed]) ordered zero,
         Ring.intCast_zero, Semiring.mul_zero]
 
 end PyVerify

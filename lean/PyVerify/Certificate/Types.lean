@@ -4,11 +4,12 @@ import PyVerify.Observability.Resolution
 /-! # The four types
 
 A coefficient with a signal is confounded if its variance is larger than some test allows. The
-variance is that of the exact inputs. The tests are conventions, and their sums are taken to 64 bits.
+variance is that of the exact inputs. The tests are conventions, and their sums are taken to 64
+bits.
 
-Here a power `Pⱼ`, a ridge `Dⱼ` and a variance are in units of the step. The basic test has the ridge
-`min(1, τ²)` for the threshold `τ`, and asks for three quarters of the resolution `Pⱼ/(Dⱼ + Pⱼ)`
-that the coefficient would have alone.
+Here a power `Pⱼ`, a ridge `Dⱼ` and a variance are in units of the step. The basic test has the
+ridge `min(1, τ²)` for the threshold `τ`, and asks for three quarters of the resolution
+`Pⱼ/(Dⱼ + Pⱼ)` that the coefficient would have alone.
 -/
 
 namespace PyVerify
@@ -55,7 +56,8 @@ def tests (kind : Kind) (threshold : Rat) (power : Array Rat) (floors : Array Fl
     ++ (if all.any faint then [.of power dim faint] else [])
     ++ (if brightens then [.of power least] else [])
     ++ if all.any fun j => least j < (floor j).ridge then
-      [.of power (fun j => max (least j) (floor j).ridge) (distinct := (floor · |>.distinct))] else []
+      [.of power (fun j => max (least j) (floor j).ridge) (distinct := (floor · |>.distinct))]
+    else []
 
 /-- Some of the sensors, with their weights in the information matrix. -/
 structure View where
@@ -105,7 +107,8 @@ def floors (complete : View) : Array Floor :=
     let (I, gain) := (complete.exposure, Rounded.of C.gain)
     (complete.power (tabulate S.size (S.clear I))).mapIdx fun j power =>
       let entries := (I.column j).entries
-      .of power (entries.length / max (gain.squares entries / C.variance.getD j 0) (C.limit entries).1)
+      let squares := gain.squares entries / C.variance.getD j 0
+      .of power (entries.length / max squares (C.limit entries).1)
 
 /-- The analysis of the reference frame. -/
 def analysis : Analysis :=
@@ -134,14 +137,16 @@ def Passes (view : View) (j : Nat) : Prop := ∀ test ∈ A.tests, ∀ most ∈ 
   (A.kept.inversion view.weight test.ridge).VarianceAtMost j (most * (A.kept.column j).step ^ 2)
 
 /-- The problem behind the error bars, in which every coefficient varies by one step. -/
-def stepped : Inversion Rat := A.kept.inversion A.reference.weight (.replicate A.kept.columns.size 1)
+def stepped : Inversion Rat :=
+  A.kept.inversion A.reference.weight (.replicate A.kept.columns.size 1)
 
 /-- The state `x` moves the data less than the threshold when its largest entry is one step, or less
 than calibration noise hides. -/
 def Faint (x : Nat → Rat) : Prop :=
   let (I, response) := (A.kept, A.stepped.power (A.stepped.data x))
   (∃ k < I.columns.size, response < (I.threshold * x k / (I.column k).step) ^ 2) ∨
-    response < sum I.columns.size fun k => (A.floors.getD k {}).ridge * (x k / (I.column k).step) ^ 2
+    response < sum I.columns.size fun k =>
+      (A.floors.getD k {}).ridge * (x k / (I.column k).step) ^ 2
 
 end Analysis
 

@@ -25,7 +25,8 @@ r² = 21, and a step moves the data by 85. -/
 theorem twins_move_their_data :
     let I := twins .intensity
     (∀ i < 2, (I.sensor i).light ≤ field 3 I.operator (identity 0) i ^ 2) ∧
-      I.squaredResponse 0 = 21 ∧ (I.moved (identity 0) 0 1 + I.moved (identity 0) 0 (-1)) / 2 = 85 := by
+      I.squaredResponse 0 = 21 ∧
+      (I.moved (identity 0) 0 1 + I.moved (identity 0) 0 (-1)) / 2 = 85 := by
   decide +kernel
 
 /-- Two sensors that read one coefficient, with unit weights and a unit ridge. -/
@@ -33,13 +34,15 @@ def twoSensors : Inversion Rat := ⟨2, 1, fun _ _ => 1, fun _ => 1, fun _ => 1�
 
 /-- An estimator that takes a third of each of two sensors has the error 1/3, so the variance is at
 most that. -/
-theorem two_sensors_have_a_variance : twoSensors.Proper ∧ twoSensors.error 0 (fun _ => 1 / 3) = 1 / 3 ∧
+theorem two_sensors_have_a_variance : twoSensors.Proper ∧
+    twoSensors.error 0 (fun _ => 1 / 3) = 1 / 3 ∧
     twoSensors.VarianceAtMost 0 (1 / 3) := by
   have proper : twoSensors.Proper := ⟨by decide +kernel, by decide +kernel⟩
   have error : twoSensors.error 0 (fun _ => 1 / 3) = 1 / 3 := by decide +kernel
   exact ⟨proper, error, (variance_le_error proper (by decide) _).mono proper (Std.le_of_eq error)⟩
 
-/-- Each of two sensors has the leverage 1/3. Without one, the variance is at most 1/2, and no less. -/
+/-- Each of two sensors has the leverage 1/3. Without one, the variance is at most 1/2, and
+no less. -/
 theorem losing_one_of_two_meets_the_bound : twoSensors.LeverageAtMost 0 (1 / 3) ∧
     ∀ c, (twoSensors.without (· == 0)).VarianceAtMost 0 c ↔ 1 / 2 ≤ c := by
   refine ⟨fun x => ?_, (variance_is_diagonal_of_inverse (u := fun _ => 1 / 2)
@@ -53,7 +56,8 @@ def mirror : Setup where
   given := {
     threshold := 1, scale := 1
     sensors := #[⟨1, some 0⟩, ⟨1, none⟩, ⟨1, some 0⟩]
-    columns := #[⟨1, [(0, 4), (1, 4)]⟩, ⟨1, [(0, 4), (1, 4)]⟩, ⟨1, []⟩, ⟨1, [(2, 3)]⟩, ⟨1, [(2, 9)]⟩] }
+    columns := #[⟨1, [(0, 4), (1, 4)]⟩, ⟨1, [(0, 4), (1, 4)]⟩, ⟨1, []⟩, ⟨1, [(2, 3)]⟩,
+      ⟨1, [(2, 9)]⟩] }
   later := #[#[none, some 0, some 0]]
   mask := #[true, true, true, true, false]
 
