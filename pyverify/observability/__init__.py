@@ -2,8 +2,9 @@
 
 from pyverify.observability.calibration import Drift
 from pyverify.observability.instrument import Provenance, TypedEstimate
+from pyverify.observability.loop.watcher import Watcher
 from pyverify.observability.observer import Observer
 from pyverify.observability.reconstruction import Reconstructor
 from pyverify.observability.unseen import Unseen
 
-__all__ = ["Drift", "Observer", "Provenance", "Reconstructor", "TypedEstimate", "Unseen"]
+__all__ = ["Drift", "Observer", "Provenance", "Reconstructor", "TypedEstimate", "Unseen", "Watcher"]

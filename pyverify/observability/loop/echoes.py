@@ -1,0 +1,285 @@
+"""The work of each frame: how much of each actuator's command comes back in the slopes.
+
+Between two frames the commands change by c, once delayed, and the slopes by A g c plus turbulence.
+Take away the change that the known gains predict, and project what is left on each column of A.
+Adding the actuator's own predicted change back gives its *echo*, q = g c + turbulence.
+
+One filter, fitted to all actuators, then whitens the turbulence in time. For any signal z that the
+whitened turbulence does not enter, g = Σ q z / Σ c z. That is the dither if there is one. Otherwise
+it is c itself, which the controller made from earlier frames.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from pyverify.core.jit import kernel
+from pyverify.core.types import Booleans, Floats
+from pyverify.observability.inputs import Matrix, is_sparse
+from pyverify.observability.loop.mirror import MirrorResponse
+from pyverify.observability.loop.sensors import LARGEST
+
+SUMS = 5
+_TAPS = 9
+_FITTED_ON = 128
+_FORGETTING = 0.9
+# A value over 6 times its usual size is a glitch. It is left out, and moves the usual size little.
+_OUTLIER = 36.0
+_SHORT_MEMORY, _LONG_MEMORY, _WARM_UP = 64, 1024, 16
+# An actuator is not judged on less than this share of its column.
+_LEAST_SHARE = 0.25
+
+
+class Echoes:
+    """Sums over a block of frames, for each actuator that is `usable`.
+
+    Attributes:
+        sums: Σ qz, Σ cz, Σ (qz)², Σ (qz)(cz) and Σ (cz)², as (z, sum, actuator). The first z is
+            the dither if there is one, and the second is always c.
+        gains: The gains with which the slopes are predicted.
+        visible: The actuators of which the sensors now in use see enough.
+    """
+
+    def __init__(
+        self, operator: Matrix, usable: Booleans, calibration: tuple[Floats, Floats] | None
+    ) -> None:
+        sensors, count = operator.shape
+        self._usable = usable
+        self._forward, self._backward = _multiplier(operator), _multiplier(operator.T)
+        # Calibration noise adds to a column's square, but nothing of it comes back in the slopes.
+        squares = (operator * operator).astype(float)
+        self._whole = squares.sum(axis=0)
+        if calibration is not None:
+            by_sensor, by_coefficient = calibration
+            squares = squares - (operator != 0) * by_sensor[:, None] ** 2 * by_coefficient**2
+        self._unit = self._whole.max()
+        self._squares = _multiplier(squares.T / self._unit)
+        self.sums, self.gains = np.zeros((2, SUMS, count)), np.ones(count)
+        self._sent = np.full((2, count), np.nan)
+        self._history = np.zeros((_TAPS, 3, count), dtype=np.float32)
+        self._white = np.zeros((3, count), dtype=np.float32)
+        self._moved, self._heard = np.zeros((2, count), dtype=np.float32)
+        self._predicted, self._left = np.zeros((2, sensors), dtype=np.float32)
+        self._sensors = np.zeros((3, sensors))
+        self._sensors[0] = np.nan
+        self._sizes = np.zeros((2, count))
+        self._filter, self._lagged = np.eye(_TAPS)[0], np.zeros((_TAPS, _TAPS))
+        self._frames = 0
+        self.weigh(np.ones(sensors))
+
+    def weigh(self, weights: Floats) -> None:
+        """Give the sensors new weights. Lost ones have 0."""
+        self._weights = weights.astype(np.float32)
+        live, power = np.zeros((2, self._usable.size), dtype=np.float32)
+        self._squares((weights > 0).astype(np.float32), live)
+        self._squares(self._weights, power)
+        self.visible = self._usable & (live * self._unit > _LEAST_SHARE * self._whole) & (power > 0)
+        self._per_power = self.visible / np.where(self.visible, power.astype(float), 1) / self._unit
+
+    def add(self, slopes: Floats, sent: Floats, newest: int, response: MirrorResponse) -> bool:
+        """Take one frame. `sent` is a ring (frame, commands or dither, actuator).
+
+        Returns false, and takes nothing, if the commands that the frame shows are not known.
+        """
+        slot = self._frames % _TAPS
+        row = self._history[slot]
+        timing = newest, response.delay, response.gain, response.dithered
+        if not _move(sent, *timing, self._usable, self.gains, self._sent, row, self._moved):
+            return False
+        self._frames += 1
+        self._forward(self._moved, self._predicted)
+        _subtract(slopes, self._predicted, self._weights, self._frames, self._sensors, self._left)
+        self._backward(self._left, self._heard)
+        _whiten(
+            self._heard,
+            self._per_power,
+            self._moved,
+            self._filter,
+            slot,
+            self._history,
+            self._white,
+        )
+        _accumulate(self._white, self.gains, self._per_power, self._frames, self._sizes, self.sums)
+        _correlate(self._history, slot, self.gains, self._per_power, self._sizes[0], self._lagged)
+        return True
+
+    def start_block(self) -> None:
+        """Clear the sums, and fit the whitening filter to the last few hundred frames."""
+        self.sums[:] = 0
+        lagged = self._lagged
+        if lagged[0, 0] > 0:
+            ridged = lagged[1:, 1:] + 1e-7 * lagged[0, 0] * np.eye(_TAPS - 1)
+            self._filter[1:] = -np.linalg.solve(ridged, lagged[1:, 0])
+        lagged *= _FORGETTING
+
+    def precision(self) -> Floats:
+        """One over the variance of each actuator's whitened turbulence, or 0 if it is not seen."""
+        seen = self.visible & (self._sizes[0] > 0)
+        return np.asarray(seen / np.where(seen, self._sizes[0], 1))
+
+    def noise(self) -> Floats:
+        """Each sensor's white noise, from second differences of the open loop's slopes."""
+        return np.asarray(np.sqrt(self._sensors[2] / 6))
+
+
+def _multiplier(matrix: Matrix) -> Callable[[Floats, Floats], Any]:
+    """A function that writes the matrix times a vector into `out`, in single precision."""
+    if not is_sparse(matrix):
+        return partial(np.dot, matrix.astype(np.float32, copy=False))
+    rows = sparse.csr_array(matrix, dtype=np.float32)
+    return partial(
+        _product, rows.indptr.astype(np.uint32), rows.indices.astype(np.uint32), rows.data
+    )
+
+
+@kernel
+def _product(starts: Any, columns: Any, values: Floats, vector: Floats, out: Floats) -> None:
+    for row in range(out.size):
+        total = np.float32(0)
+        for entry in range(starts[row], starts[row + 1]):
+            total += values[entry] * vector[columns[entry]]
+        out[row] = total
+
+
+@kernel
+def _followed(mean: float, square: float, rate: float) -> float:
+    """A running mean of squares after one more. Zero and NaN leave it as it is."""
+    bounded = min(square, _OUTLIER * mean) if (mean > 0) & (rate < 1 / _WARM_UP) else square
+    return mean + (bounded - mean) * rate if (square > 0) & (square < np.inf) else mean
+
+
+@kernel
+def _move(
+    sent: Floats,
+    newest: int,
+    delay: float,
+    gain: float,
+    dithered: bool,
+    usable: Booleans,
+    gains: Floats,
+    last: Floats,
+    row: Floats,
+    moved: Floats,
+) -> bool:
+    """Write the change in the delayed commands and in z to `row`, and its effect to `moved`."""
+    whole = int(delay)
+    late, early = gain * (1 - delay + whole), gain * (delay - whole)
+    later = sent[(newest - whole) % len(sent)]
+    earlier = sent[(newest - whole - (early != 0)) % len(sent)]
+    unknown = 0
+    for j in range(usable.size):
+        size = abs(later[0, j]) + abs(earlier[0, j]) + abs(later[1, j]) + abs(earlier[1, j])
+        unknown += usable[j] & (not size < LARGEST)
+    if unknown:
+        return False
+    for k in range(2):
+        source = k if dithered else 0
+        new, old, before, out = later[source], earlier[source], last[k], row[k + 1]
+        for j in range(usable.size):
+            now = late * new[j] + early * old[j]
+            out[j] = now - before[j] if usable[j] & (abs(before[j]) < np.inf) else 0.0
+            before[j] = now
+    for j in range(usable.size):
+        moved[j] = row[1, j] * gains[j]
+    return True
+
+
+@kernel
+def _subtract(
+    slopes: Floats, predicted: Floats, weights: Floats, frames: int, sensors: Floats, left: Floats
+) -> None:
+    """Write the weighted change in each slope that the commands do not explain.
+
+    A sensor without a value carries its expectation forward, so a gap costs only its own frames.
+    """
+    expected, previous, roughness = sensors[0], sensors[1], sensors[2]
+    rate = 1 / min(frames, _LONG_MEMORY)
+    for i in range(slopes.size):
+        expectation = expected[i] + predicted[i]
+        change = slopes[i] - expectation
+        known = abs(change) < LARGEST
+        left[i] = weights[i] * change if known else 0.0
+        expected[i] = slopes[i] if abs(slopes[i]) < LARGEST else expectation
+        roughness[i] = _followed(roughness[i], (change - previous[i]) ** 2, rate)
+        previous[i] = change
+
+
+@kernel
+def _whiten(
+    heard: Floats,
+    per_power: Floats,
+    moved: Floats,
+    taps: Floats,
+    slot: int,
+    history: Floats,
+    white: Floats,
+) -> None:
+    """Store this frame's echo, and filter the echo, the commands and z alike."""
+    echo = history[slot, 0]
+    for j in range(echo.size):
+        echo[j] = heard[j] * per_power[j] + moved[j]
+    out = white.reshape(-1)
+    out[:] = 0
+    for lag in range(_TAPS):
+        past, tap = history[(slot - lag) % _TAPS].reshape(-1), np.float32(taps[lag])
+        for j in range(out.size):
+            out[j] += tap * past[j]
+
+
+@kernel
+def _accumulate(
+    white: Floats, gains: Floats, per_power: Floats, frames: int, sizes: Floats, sums: Floats
+) -> None:
+    if frames <= _TAPS + 1:
+        return
+    rate = 1 / min(frames - _TAPS - 1, _SHORT_MEMORY)
+    echo, push, turbulence, motion = white[0], white[1], sizes[0], sizes[1]
+    for j in range(gains.size):
+        q, c = np.float64(echo[j]), np.float64(push[j])
+        left, seen = (q - gains[j] * c) ** 2, per_power[j] > 0
+        kept = seen & (left <= _OUTLIER * turbulence[j]) & (c * c <= _OUTLIER * motion[j])
+        turbulence[j] = _followed(turbulence[j], left if seen else 0.0, rate)
+        motion[j] = _followed(motion[j], c * c, rate)
+        echo[j], push[j] = (echo[j], push[j]) if kept else (np.float32(0), np.float32(0))
+    for k in range(2):
+        z, own = white[2 - k], sums[k]
+        first, second, third, fourth, fifth = own[0], own[1], own[2], own[3], own[4]
+        for j in range(gains.size):
+            signal = np.float64(z[j]) if push[j] != 0 else 0.0
+            qz, cz = echo[j] * signal, push[j] * signal
+            first[j] += qz
+            second[j] += cz
+            third[j] += qz * qz
+            fourth[j] += qz * cz
+            fifth[j] += cz * cz
+
+
+@kernel
+def _correlate(
+    history: Floats, slot: int, gains: Floats, per_power: Floats, sizes: Floats, lagged: Floats
+) -> None:
+    """Add the products of the turbulence at each pair of lags, for some of the actuators."""
+    stride = -(-gains.size // _FITTED_ON)
+    count = -(-gains.size // stride)
+    turbulence = np.zeros((_TAPS, count))
+    for k in range(count):
+        j, size = k * stride, 0.0
+        if per_power[j] > 0 and sizes[j] > 0:
+            for lag in range(_TAPS):
+                row = (slot - lag) % _TAPS
+                turbulence[lag, k] = history[row, 0, j] - gains[j] * history[row, 1, j]
+                size += turbulence[lag, k] ** 2
+            # The weight of a glitch falls as it grows.
+            scale = 1 / np.sqrt(sizes[j] + size / (_TAPS * _OUTLIER))
+            for lag in range(_TAPS):
+                turbulence[lag, k] = turbulence[lag, k] * scale if size < np.inf else 0.0
+    for a in range(_TAPS):
+        for b in range(a + 1):
+            total = 0.0
+            for k in range(count):
+                total += turbulence[a, k] * turbulence[b, k]
+            lagged[a, b] += total
+            lagged[b, a] = lagged[a, b]
