@@ -19,6 +19,7 @@ _HOMES = {
     "Observer": "observability",
     "Profile": "core.radial",
     "Provenance": "observability",
+    "Watcher": "observability",
     "audit_campaign": "campaign.audit",
     "ceiling": "api.ceiling",
     "certify": "api.certify",
@@ -34,6 +35,7 @@ _HOMES = {
     "run_campaign": "campaign.run",
     "simulate": "api.simulate",
     "train": "api.train",
+    "watch": "api.watch",
 }
 __all__ = sorted(_HOMES)
 

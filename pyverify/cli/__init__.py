@@ -22,6 +22,7 @@ from pyverify.cli.prove import prove
 from pyverify.cli.register import register
 from pyverify.cli.simulate import simulate
 from pyverify.cli.train import train
+from pyverify.cli.watch import watch
 from pyverify.core.errors import CheckFailedError, InputError
 from pyverify.core.output import guarding_inputs
 from pyverify.core.summary import printable
@@ -33,7 +34,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (ceiling, certify, train, register, observe, simulate, models, battery, prove):
+for command in (
+    ceiling,
+    certify,
+    train,
+    register,
+    observe,
+    watch,
+    simulate,
+    models,
+    battery,
+    prove,
+):
     app.command()(command)
 app.add_typer(campaign)
 

@@ -49,22 +49,6 @@ Prior = Annotated[
 ]
 
 
-def check_export(reconstructor: Path | None, prior: str | None, *read: str | None) -> None:
-    """Refuse a reconstructor that cannot be written, or that would replace a file to be `read`."""
-    from pyverify.core.errors import InputError
-    from pyverify.data.arrays import split_selector
-    from pyverify.observability.files import check_fits_name
-
-    check_fits_name(reconstructor)
-    if reconstructor is None:
-        if prior is not None:
-            raise InputError("a prior shapes only the reconstructor: give -o FILE.fits too")
-    elif any(
-        split_selector(n)[0].resolve() == reconstructor.resolve() for n in (prior, *read) if n
-    ):
-        raise InputError(f"{reconstructor} is an input. Write the reconstructor to another file")
-
-
 def observe(
     operators: Annotated[
         list[str],
@@ -107,13 +91,13 @@ def observe(
     from pyverify.api.certificate import certify_observed
     from pyverify.cli.terminal import progress_bars, show
     from pyverify.core.output import check_report
+    from pyverify.observability.files import check_export
     from pyverify.observability.observation import summarise
     from pyverify.proofs.certificate import check_destination
     from pyverify.proofs.summary import certificate_sentence
 
     check_report(report)
-    read = noise, step, calibration_noise, modes, mask, sensor_mask, intensity
-    check_export(reconstructor, prior, *operators, *read)
+    check_export(reconstructor, prior)
     if certificate is not None:
         check_destination(certificate)
     with progress_bars():

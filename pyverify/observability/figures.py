@@ -1,4 +1,4 @@
-"""An observation in pictures."""
+"""An observation, and the health of a loop, in pictures."""
 
 import math
 from typing import Any
@@ -10,6 +10,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from pyverify.core.plots import new_figure
+from pyverify.core.types import Floats
+from pyverify.observability.loop.health import LoopHealth
 from pyverify.observability.observation import Observation
 from pyverify.observability.observer import Observer
 
@@ -21,6 +23,7 @@ _STYLES = {
     "masked": ("#b9bfc7", "x"),
 }
 _MOST_COMBINATIONS = 6
+_MOST_LINES = 9
 _MOST_SINGULAR_VALUES = 6000
 
 
@@ -49,6 +52,63 @@ def draw_observation(
         caption = f"{shown} of {result.unseen_combinations} unseen combinations, as unit vectors."
         figures[caption] = _combinations(result.unseen_vectors[:shown], grid)
     return figures
+
+
+def draw_health(
+    result: LoopHealth,
+    timeline: dict[int, Floats],
+    noise: Floats,
+    grid: tuple[int, ...] | None,
+    image: tuple[int, ...],
+) -> dict[str, Figure]:
+    """The figures by caption. `timeline` has the recent gains at some frames."""
+    gains = {
+        "gain": [
+            c.gain.value if c.state != "unknown" and c.gain else np.nan for c in result.coefficients
+        ],
+        "its error": [c.gain.error if c.gain else np.nan for c in result.coefficients],
+    }
+    noise = np.where(noise > 0, noise, np.nan)
+    noise[[sensor.index for sensor in result.sensors]] = np.nan
+    return {
+        "Above, the gain of each actuator over the few hundred frames before each moment. Below, "
+        "the number of sensors out of use.": _timeline(result, timeline),
+        "Each actuator's gain since its last change.": _maps(
+            gains, _grid_for(len(gains["gain"]), grid)[0]
+        ),
+        "The noise of each sensor. Those out of use are blank.": _maps(
+            {"noise": noise}, image, "sensor"
+        ),
+    }
+
+
+def _timeline(result: LoopHealth, timeline: dict[int, Floats]) -> Figure:
+    figure = new_figure(height=4.6)
+    above, below = figure.subplots(2, sharex=True, height_ratios=(3, 1))
+    frames, gains = list(timeline), np.array(list(timeline.values()))
+    named = {j for alarm in result.alarms if alarm.part == "actuator" for j in alarm.indices}
+    others = np.ma.masked_invalid(np.delete(gains, list(named), axis=1))
+    if others.count():
+        edges = (edge.filled(np.nan) for edge in (others.min(axis=1), others.max(axis=1)))
+        above.fill_between(frames, *edges, color="#dfe3e8", label="range of the others")
+    for j in sorted(named)[:_MOST_LINES]:
+        (line,) = above.plot(frames, gains[:, j], lw=1.2, label=f"actuator {j}")
+        if (since := result.coefficients[j].since) is not None:
+            above.axvline(since, color=line.get_color(), ls=":", lw=1)
+    if named or others.count():
+        figure.legend(loc="outside upper center", ncols=5, frameon=False, fontsize="small")
+    above.set(ylabel="gain", ylim=(-0.4, 1.6), xlim=(0, result.frames))
+    out: set[int] = set()
+    counts = {0: 0}
+    for alarm in result.alarms:
+        if alarm.part == "sensor":
+            out = out - set(alarm.indices) if alarm.state == "healthy" else out | set(alarm.indices)
+            counts[alarm.frame] = len(out)
+    counts[result.frames] = len(result.sensors)
+    below.step(list(counts), list(counts.values()), where="post", color=_STYLES["no-signal"][0])
+    below.set(xlabel="frame", ylabel="sensors", ylim=(-0.5, 1.2 * max(counts.values()) + 1))
+    below.yaxis.set_major_locator(MaxNLocator(3, integer=True))
+    return figure
 
 
 def _grid_for(count: int, grid: tuple[int, ...] | None) -> tuple[tuple[int, ...] | None, str]:

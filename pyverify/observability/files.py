@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from pyverify.core.errors import InputError
-from pyverify.core.output import check_writable, replacing
+from pyverify.core.output import check_writable, note_input, replacing
 from pyverify.data.arrays import read_array, split_selector
 from pyverify.data.tables import TABLE_ENDINGS, read_matrix
 from pyverify.observability import inputs
@@ -123,8 +123,10 @@ def read_operators(
     return matrices, Layout(image, transpose)
 
 
-def check_fits_name(path: Path | None) -> None:
+def check_export(path: Path | None, prior: PathOrValues = None) -> None:
     """Refuse a destination for a reconstructor before any work is spent on it."""
+    if path is None and prior is not None:
+        raise InputError("a prior shapes only the reconstructor: give -o FILE.fits too")
     if path is not None:
         if path.suffix.lower() not in (".fits", ".fit"):
             raise InputError(f"a reconstructor's name must end in .fits, and {path} does not", path)
@@ -137,7 +139,7 @@ def write_reconstructor(
     """Write the reconstructor, its masks, and each coefficient's type and error, as FITS images."""
     from astropy.io import fits
 
-    check_fits_name(path)
+    check_export(path)
     primary = fits.PrimaryHDU(layout.of_reconstructor(reconstructor.matrix))
     axes = ["y", "x"] if len(layout.image_shape) == 2 else ["sensor"]
     axes.insert(len(axes) if layout.transposed else 0, "coefficient")
@@ -158,6 +160,7 @@ def _read_sparse(path: Path) -> Any:
     """The matrix in a file from `scipy.sparse.save_npz`, or None for any other file."""
     if path.suffix.lower() != ".npz" or not zipfile.is_zipfile(path):
         return None
+    note_input(path)
     try:
         with zipfile.ZipFile(path) as archive:
             if not {"format.npy", "shape.npy", "data.npy"} <= set(archive.namelist()):

@@ -1,4 +1,4 @@
-"""Closed adaptive-optics loops with known faults. Lengths are in actuator pitches, phases in rad."""
+"""Closed adaptive-optics loops with known faults, in actuator pitches and radians."""
 
 from collections import deque
 from dataclasses import dataclass
@@ -11,6 +11,19 @@ from tests.observability.instruments import pokes
 def regularised(operator, ridge=0.01):
     gram = operator.T @ operator
     return np.linalg.solve(gram + ridge * np.median(np.diag(gram)) * np.eye(len(gram)), operator.T)
+
+
+def feed(watcher, telemetry):
+    frames = telemetry.slopes, telemetry.commands, telemetry.dither, telemetry.flux
+    for slopes, commands, dither, flux in zip(*frames, strict=True):
+        watcher.update(slopes, commands, dither=dither, flux=flux)
+    return watcher
+
+
+def named(result, actuator, state=None):
+    """The frame at which an actuator was first given this state, or any."""
+    alarms = (a for a in result.alarms if a.part == "actuator" and actuator in a.indices)
+    return next((a.frame for a in alarms if state in (None, a.state)), np.inf)
 
 
 @dataclass
@@ -58,6 +71,7 @@ class LinearLoop(Loop):
     """Frozen von Kármán waves in two layers, which alias, on a square Shack–Hartmann sensor."""
 
     noise, seeing, wind, photons = 0.1, 1.0, (0.05, 0.02), 200
+    vibration, noise_in_the_dark, time = 0.0, 1.0, 0
 
     def __init__(self, seed=0, side=10, **settings):
         rng = np.random.default_rng([seed, 1])
@@ -78,8 +92,13 @@ class LinearLoop(Loop):
         angles = self.angles + np.outer(np.arange(1, frames + 1), (self.waves * wind.conj()).real)
         self.angles = angles[-1] % (2 * np.pi)
         open_loop = self.seeing * (np.exp(1j * angles) @ self.tilts.T).real
-        light = np.tile(self.light, 2)
-        noise = self.rng.normal(0, self.noise / np.sqrt(np.maximum(light, 0.01)), open_loop.shape)
+        times = self.time + np.arange(frames)
+        open_loop[:, : self.light.size] += self.vibration * np.sin(0.25 * times)[:, None]
+        self.time, light = self.time + frames, np.tile(self.light, 2)
+        spread = np.where(
+            light > 0, self.noise / np.maximum(light, 1e-9) ** 0.5, self.noise_in_the_dark
+        )
+        noise = self.rng.normal(0, spread, open_loop.shape)
         flux = self.rng.poisson(self.photons * self.light, (frames, self.light.size))
         self.coming, self.lit = zip(open_loop, noise, flux, strict=True), light > 0
         return super().run(frames)
@@ -109,7 +128,9 @@ class DiffractiveLoop(Loop):
         strength = hcipy.Cn_squared_from_fried_parameter(self.r0, 1e-6)
         self.layer = hcipy.InfiniteAtmosphericLayer(grid, strength, 40, self.wind, seed=seed)
         self.light = np.ones(self.valid.sum())
-        pushes = [self._slopes(0.1 * b)[0] - self._slopes(-0.1 * b)[0] for b in self.influence.T]
+        pushes = [
+            self.slopes_of(0.1 * b)[0] - self.slopes_of(-0.1 * b)[0] for b in self.influence.T
+        ]
         self.operator = np.transpose(pushes) / 0.2
         self.close(seed)
 
@@ -117,7 +138,7 @@ class DiffractiveLoop(Loop):
     def _cells(image):
         return np.reshape(image, (11, 8, 11, 8)).swapaxes(1, 2).reshape(121, 8, 8)
 
-    def _slopes(self, phase, rng=None):
+    def slopes_of(self, phase, rng=None):
         """The centroids, in λ/d, of each lenslet's diffraction pattern, and its photons."""
         field = self._cells(self.pupil * np.exp(1j * phase))[self.valid]
         pixels = np.arange(8) - 3.5
@@ -129,7 +150,10 @@ class DiffractiveLoop(Loop):
         moments = np.concatenate([spots.sum(axis=1) @ pixels, spots.sum(axis=2) @ pixels])
         return 0.75 * moments / np.tile(np.where(flux > 0, flux, 1), 2), flux
 
+    def phase(self, mirror):
+        return np.asarray(self.layer.phase_for(1e-6)) - self.influence @ mirror
+
     def sense(self, mirror):
         self.layer.t += 1
-        phase = np.asarray(self.layer.phase_for(1e-6)) - self.influence @ mirror
-        return *self._slopes(phase, self.rng), phase[self.pupil > 0].var()
+        phase = self.phase(mirror)
+        return *self.slopes_of(phase, self.rng), phase[self.pupil > 0].var()

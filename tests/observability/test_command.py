@@ -156,7 +156,6 @@ def test_the_certificate_is_accepted(command, operator, options):
         (-np.eye(5), "a.npy --noise 1 --prior bad.npy -o r.fits", "must be a covariance"),
         (0, "a.npy --noise 1 --prior 1", "give -o"),
         (0, "a.npy --noise 1 -o r.npy", "must end in .fits"),
-        (0, "b.fits --noise 1 -o ./b.fits", "is an input"),
         (np.ones(7), "bad.npy --noise 1", "must be a matrix"),
         ([[1, np.nan]], "bad.npy --noise 1", "NaN"),
         (np.ones(11), "a.npy --noise 1 --intensity bad.npy", "a frame has 12 values"),

@@ -19,18 +19,38 @@ from scipy import sparse
 from pyverify.core.jit import kernel
 from pyverify.core.types import Booleans, Floats
 from pyverify.observability.inputs import Matrix, is_sparse
+from pyverify.observability.instrument import scaled
 from pyverify.observability.loop.mirror import MirrorResponse
 from pyverify.observability.loop.sensors import LARGEST
 
 SUMS = 5
 _TAPS = 9
+_SETTLING = 100
 _FITTED_ON = 128
 _FORGETTING = 0.9
 # A value over 6 times its usual size is a glitch. It is left out, and moves the usual size little.
 _OUTLIER = 36.0
-_SHORT_MEMORY, _LONG_MEMORY, _WARM_UP = 64, 1024, 16
+_NOISE_MEMORY = 31 / 32
+_CALIBRATION_KNOWN_TO = 0.3
 # An actuator is not judged on less than this share of its column.
 _LEAST_SHARE = 0.25
+
+
+class _Sizes:
+    """The mean square of each of some values in the last block of frames, safe from glitches.
+
+    Attributes:
+        tally: For each value, the square over which it is a glitch, and its sum and count so far.
+        mean: The mean squares, or 0 where they are not yet known.
+    """
+
+    def __init__(self, count: int) -> None:
+        self.tally, self.mean = np.zeros((3, count)), np.zeros(count)
+        self.tally[0] = np.inf
+
+    def roll(self) -> None:
+        """End a block. The first may hold a glitch, so a mean is known only from the second."""
+        _roll(self.tally, self.mean)
 
 
 class Echoes:
@@ -41,6 +61,7 @@ class Echoes:
             the dither if there is one, and the second is always c.
         gains: The gains with which the slopes are predicted.
         visible: The actuators of which the sensors now in use see enough.
+        doubt: The error that calibration noise gives each gain.
     """
 
     def __init__(
@@ -52,20 +73,24 @@ class Echoes:
         # Calibration noise adds to a column's square, but nothing of it comes back in the slopes.
         squares = (operator * operator).astype(float)
         self._whole = squares.sum(axis=0)
+        self._unit, self.doubt = self._whole.max(), np.zeros(count)
+        self._squares = self._real_squares = _multiplier(squares.T / self._unit)
         if calibration is not None:
-            by_sensor, by_coefficient = calibration
-            squares = squares - (operator != 0) * by_sensor[:, None] ** 2 * by_coefficient**2
-        self._unit = self._whole.max()
-        self._squares = _multiplier(squares.T / self._unit)
+            noise = scaled((operator != 0) * 1.0, calibration[0] ** 2, calibration[1] ** 2)
+            variance = (noise * (squares + noise)).sum(axis=0)
+            variance += (_CALIBRATION_KNOWN_TO * noise.sum(axis=0)) ** 2
+            squares = squares - noise
+            self.doubt[usable] = np.sqrt(variance[usable]) / abs(squares.sum(axis=0)[usable])
+            self._real_squares = _multiplier(squares.T / self._unit)
         self.sums, self.gains = np.zeros((2, SUMS, count)), np.ones(count)
         self._sent = np.full((2, count), np.nan)
         self._history = np.zeros((_TAPS, 3, count), dtype=np.float32)
         self._white = np.zeros((3, count), dtype=np.float32)
         self._moved, self._heard = np.zeros((2, count), dtype=np.float32)
         self._predicted, self._left = np.zeros((2, sensors), dtype=np.float32)
-        self._sensors = np.zeros((3, sensors))
-        self._sensors[0] = np.nan
-        self._sizes = np.zeros((2, count))
+        self._sensors, self._noise = np.full((2, sensors), np.nan), np.zeros((2, sensors))
+        self._turbulence, self._motion = _Sizes(count), _Sizes(count)
+        self._roughness = _Sizes(sensors)
         self._filter, self._lagged = np.eye(_TAPS)[0], np.zeros((_TAPS, _TAPS))
         self._frames = 0
         self.weigh(np.ones(sensors))
@@ -73,11 +98,13 @@ class Echoes:
     def weigh(self, weights: Floats) -> None:
         """Give the sensors new weights. Lost ones have 0."""
         self._weights = weights.astype(np.float32)
-        live, power = np.zeros((2, self._usable.size), dtype=np.float32)
-        self._squares((weights > 0).astype(np.float32), live)
+        live, real, power = np.zeros((3, self._usable.size), dtype=np.float32)
+        self._real_squares((weights > 0).astype(np.float32), live)
+        self._real_squares(self._weights, real)
         self._squares(self._weights, power)
-        self.visible = self._usable & (live * self._unit > _LEAST_SHARE * self._whole) & (power > 0)
-        self._per_power = self.visible / np.where(self.visible, power.astype(float), 1) / self._unit
+        self.visible = self._usable & (live * self._unit > _LEAST_SHARE * self._whole) & (real > 0)
+        inverse = self.visible / np.where(self.visible, real.astype(float), 1)
+        self._per_power, self._own_share = inverse / self._unit, power * inverse
 
     def add(self, slopes: Floats, sent: Floats, newest: int, response: MirrorResponse) -> bool:
         """Take one frame. `sent` is a ring (frame, commands or dither, actuator).
@@ -91,38 +118,49 @@ class Echoes:
             return False
         self._frames += 1
         self._forward(self._moved, self._predicted)
-        _subtract(slopes, self._predicted, self._weights, self._frames, self._sensors, self._left)
-        self._backward(self._left, self._heard)
-        _whiten(
-            self._heard,
-            self._per_power,
-            self._moved,
-            self._filter,
-            slot,
-            self._history,
-            self._white,
+        _subtract(
+            slopes, self._predicted, self._weights, self._sensors, self._roughness.tally, self._left
         )
-        _accumulate(self._white, self.gains, self._per_power, self._frames, self._sizes, self.sums)
-        _correlate(self._history, slot, self.gains, self._per_power, self._sizes[0], self._lagged)
+        self._backward(self._left, self._heard)
+        _store(self._heard, self._per_power, self._moved, self._own_share, row[0])
+        _whiten(self._history, slot, self._filter, self._white)
+        sizes = self._turbulence.tally, self._turbulence.mean, self._motion.tally, self._motion.mean
+        _accumulate(self._white, self.gains, self._per_power, *sizes, self.sums)
+        _correlate(self._history, slot, self.gains, self._turbulence.mean, self._lagged)
         return True
 
     def start_block(self) -> None:
         """Clear the sums, and fit the whitening filter to the last few hundred frames."""
         self.sums[:] = 0
+        self._turbulence.roll()
+        self._motion.roll()
         lagged = self._lagged
         if lagged[0, 0] > 0:
             ridged = lagged[1:, 1:] + 1e-7 * lagged[0, 0] * np.eye(_TAPS - 1)
             self._filter[1:] = -np.linalg.solve(ridged, lagged[1:, 0])
         lagged *= _FORGETTING
 
+    @property
+    def settled(self) -> bool:
+        """Whether enough frames have passed for the sums to begin."""
+        return self._frames > _SETTLING
+
     def precision(self) -> Floats:
         """One over the variance of each actuator's whitened turbulence, or 0 if it is not seen."""
-        seen = self.visible & (self._sizes[0] > 0)
-        return np.asarray(seen / np.where(seen, self._sizes[0], 1))
+        mean = self._turbulence.mean
+        return np.asarray(np.divide(self.visible, mean, out=np.zeros(mean.size), where=mean > 0))
+
+    def tally_noise(self) -> None:
+        """Add the frames since the last call to the record of the noise."""
+        self._roughness.roll()
+        self._noise *= _NOISE_MEMORY
+        self._noise[0] += self._roughness.mean
+        self._noise[1] += self._roughness.mean > 0
 
     def noise(self) -> Floats:
-        """Each sensor's white noise, from second differences of the open loop's slopes."""
-        return np.asarray(np.sqrt(self._sensors[2] / 6))
+        """Each sensor's white noise, from second differences of the open loop's slopes, or 0."""
+        total, count = self._noise
+        return np.asarray(np.sqrt(total / np.where(count > 0, 6 * count, 1)))
 
 
 def _multiplier(matrix: Matrix) -> Callable[[Floats, Floats], Any]:
@@ -145,10 +183,14 @@ def _product(starts: Any, columns: Any, values: Floats, vector: Floats, out: Flo
 
 
 @kernel
-def _followed(mean: float, square: float, rate: float) -> float:
-    """A running mean of squares after one more. Zero and NaN leave it as it is."""
-    bounded = min(square, _OUTLIER * mean) if (mean > 0) & (rate < 1 / _WARM_UP) else square
-    return mean + (bounded - mean) * rate if (square > 0) & (square < np.inf) else mean
+def _roll(tally: Floats, mean: Floats) -> None:
+    limit, total, count = tally[0], tally[1], tally[2]
+    for j in range(mean.size):
+        known = (total[j] > 0) & (total[j] < np.inf)
+        size = total[j] / max(count[j], 1.0)
+        mean[j] = size if known & (limit[j] < np.inf) else 0.0
+        limit[j] = _OUTLIER * size if known else np.inf
+        total[j] = count[j] = 0
 
 
 @kernel
@@ -189,38 +231,34 @@ def _move(
 
 @kernel
 def _subtract(
-    slopes: Floats, predicted: Floats, weights: Floats, frames: int, sensors: Floats, left: Floats
+    slopes: Floats, predicted: Floats, weights: Floats, sensors: Floats, tally: Floats, left: Floats
 ) -> None:
     """Write the weighted change in each slope that the commands do not explain.
 
     A sensor without a value carries its expectation forward, so a gap costs only its own frames.
     """
-    expected, previous, roughness = sensors[0], sensors[1], sensors[2]
-    rate = 1 / min(frames, _LONG_MEMORY)
+    expected, previous, limit, total, count = sensors[0], sensors[1], tally[0], tally[1], tally[2]
     for i in range(slopes.size):
         expectation = expected[i] + predicted[i]
         change = slopes[i] - expectation
         known = abs(change) < LARGEST
         left[i] = weights[i] * change if known else 0.0
         expected[i] = slopes[i] if abs(slopes[i]) < LARGEST else expectation
-        roughness[i] = _followed(roughness[i], (change - previous[i]) ** 2, rate)
+        square = (change - previous[i]) ** 2
+        total[i] += min(square, limit[i]) if square < np.inf else 0.0
+        count[i] += square < np.inf
         previous[i] = change
 
 
 @kernel
-def _whiten(
-    heard: Floats,
-    per_power: Floats,
-    moved: Floats,
-    taps: Floats,
-    slot: int,
-    history: Floats,
-    white: Floats,
-) -> None:
-    """Store this frame's echo, and filter the echo, the commands and z alike."""
-    echo = history[slot, 0]
+def _store(heard: Floats, per_power: Floats, moved: Floats, own: Floats, echo: Floats) -> None:
     for j in range(echo.size):
-        echo[j] = heard[j] * per_power[j] + moved[j]
+        echo[j] = heard[j] * per_power[j] + moved[j] * own[j]
+
+
+@kernel
+def _whiten(history: Floats, slot: int, taps: Floats, white: Floats) -> None:
+    """Filter the echo, the commands and z alike."""
     out = white.reshape(-1)
     out[:] = 0
     for lag in range(_TAPS):
@@ -231,18 +269,26 @@ def _whiten(
 
 @kernel
 def _accumulate(
-    white: Floats, gains: Floats, per_power: Floats, frames: int, sizes: Floats, sums: Floats
+    white: Floats,
+    gains: Floats,
+    per_power: Floats,
+    turbulence: Floats,
+    usual_turbulence: Floats,
+    motion: Floats,
+    usual_motion: Floats,
+    sums: Floats,
 ) -> None:
-    if frames <= _TAPS + 1:
-        return
-    rate = 1 / min(frames - _TAPS - 1, _SHORT_MEMORY)
-    echo, push, turbulence, motion = white[0], white[1], sizes[0], sizes[1]
+    """Add this frame to the sums, but for the actuators in which it is a glitch."""
+    echo, push = white[0], white[1]
     for j in range(gains.size):
         q, c = np.float64(echo[j]), np.float64(push[j])
         left, seen = (q - gains[j] * c) ** 2, per_power[j] > 0
-        kept = seen & (left <= _OUTLIER * turbulence[j]) & (c * c <= _OUTLIER * motion[j])
-        turbulence[j] = _followed(turbulence[j], left if seen else 0.0, rate)
-        motion[j] = _followed(motion[j], c * c, rate)
+        kept = (left <= turbulence[0, j]) & (c * c <= motion[0, j])
+        kept &= seen & (usual_turbulence[j] > 0) & (usual_motion[j] > 0)
+        turbulence[1, j] += min(left, turbulence[0, j]) if seen else 0.0
+        motion[1, j] += min(c * c, motion[0, j])
+        turbulence[2, j] += 1
+        motion[2, j] += 1
         echo[j], push[j] = (echo[j], push[j]) if kept else (np.float32(0), np.float32(0))
     for k in range(2):
         z, own = white[2 - k], sums[k]
@@ -258,16 +304,14 @@ def _accumulate(
 
 
 @kernel
-def _correlate(
-    history: Floats, slot: int, gains: Floats, per_power: Floats, sizes: Floats, lagged: Floats
-) -> None:
+def _correlate(history: Floats, slot: int, gains: Floats, sizes: Floats, lagged: Floats) -> None:
     """Add the products of the turbulence at each pair of lags, for some of the actuators."""
     stride = -(-gains.size // _FITTED_ON)
     count = -(-gains.size // stride)
     turbulence = np.zeros((_TAPS, count))
     for k in range(count):
         j, size = k * stride, 0.0
-        if per_power[j] > 0 and sizes[j] > 0:
+        if sizes[j] > 0:
             for lag in range(_TAPS):
                 row = (slot - lag) % _TAPS
                 turbulence[lag, k] = history[row, 0, j] - gains[j] * history[row, 1, j]

@@ -29,16 +29,18 @@ _LEAST_CHANGE = 0.25
 _LEAST_BIAS = 0.05
 _SHORTEST_FROM_COMMANDS = 8
 _COMMON_MEMORY = 0.85
+_STICKY = 0.1
 _PEERS = 256
 _AGREES = 3
 _EVERY = slice(None)
 
 
-class _Ledger:
+class _Totals:
     """Running totals of the sums for one z, at the start of each recent block."""
 
-    def __init__(self, count: int, *, biased: bool) -> None:
-        self.biased, self.blocks = biased, 0
+    def __init__(self, doubt: Floats, *, biased: bool) -> None:
+        count = doubt.size
+        self._doubt, self.biased, self.blocks = doubt**2, biased, 0
         self.totals = np.zeros((_RING, SUMS, count))
         self.base = np.zeros((SUMS, count))
         self.pooled = np.zeros(3)
@@ -71,28 +73,30 @@ class _Ledger:
         now = self.totals[self.blocks % _RING]
         then = self.base if window is None else self.totals[max(self.blocks - window, 0) % _RING]
         gain, error = _fit(now[:, these] - then[:, these])
+        bias = 0.0
         if self.biased:
             others, spread = _fit(now[:, self._peers] - then[:, self._peers])
             off = (abs(others - 1) - spread)[~faulty[self._peers]]
             off = np.sort(off[np.isfinite(off)])
             bias = max(off[9 * off.size // 10 - 1], _LEAST_BIAS) if off.size > 1 else np.inf
-            error = np.sqrt(error * error + bias * bias)
-        return gain, error
+        return gain, np.sqrt(error * error + self._doubt[these] + bias * bias)
 
 
 class Gains:
-    """The record of the gains.
+    """The record of the gains, each of which has an error of `doubt` from its calibration.
 
     Attributes:
         faulty: The actuators that are known to be weak or dead.
+        dead: Those of them that have next to no gain, or a reversed one.
         level: The gain of each since its last change, as far as it is known. It is 1 unless faulty.
         since: The frame at which that change began.
     """
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, doubt: Floats) -> None:
+        count = doubt.size
         self.faulty, self.level = np.zeros(count, dtype=bool), np.ones(count)
-        self.since = np.zeros(count, dtype=np.int64)
-        self._main, self._commands = _Ledger(count, biased=False), _Ledger(count, biased=True)
+        self.dead, self.since = self.faulty.copy(), np.zeros(count, dtype=np.int64)
+        self._main, self._commands = _Totals(doubt, biased=False), _Totals(doubt, biased=True)
         self._frames = np.zeros(_RING, dtype=np.int64)
         # The block of each actuator's last change, and the block and the level of the one before.
         self._start, self._earliest = np.zeros((2, count), dtype=np.int64)
@@ -132,10 +136,6 @@ class Gains:
         """The same, since each actuator's last change."""
         return self._main.estimate(None, _EVERY, self.faulty)
 
-    def dead(self) -> Booleans:
-        """The faulty actuators that have next to no gain, or a reversed one."""
-        return self.faulty & (self.level < DEAD_UNDER)
-
     def test(self, number: int) -> Integers:
         """Look through one of the `WINDOWS`, and return the actuators that have changed."""
         window, limit = WINDOWS[number], self._limits[number]
@@ -161,41 +161,44 @@ class Gains:
             for _ in range(2):
                 self._date(changed)
                 self._measure(changed)
-            self._settle(changed)
+            self._settle(changed, 0)
         return changed
 
     def refine(self) -> Integers:
         """Bring each fault's date and gain up to date, and return those whose state changed."""
-        faulty, was_dead = np.flatnonzero(self.faulty), self.dead()
+        faulty = np.flatnonzero(self.faulty)
+        was_dead = self.dead[faulty]
         recent = faulty[self._start[faulty] > self.blocks - WINDOWS[-2]]
         if recent.size:
             self._date(recent)
         self._measure(faulty)
-        self._settle(faulty[self.level[faulty] > (1 + WEAK_UNDER) / 2])
-        return faulty[~self.faulty[faulty] | (self.dead() != was_dead)[faulty]]
+        self._settle(faulty, _STICKY)
+        return faulty[~self.faulty[faulty] | (self.dead[faulty] != was_dead)]
 
     def _date(self, changed: Integers) -> None:
         """Move the start of each change to the block at which it is most likely."""
         blocks = np.arange(max(self.blocks - WINDOWS[-1], 0), self.blocks - 1)
-        ledgers, rows = (self._main, self._commands), blocks[:, None] % _RING
-        echo, push = (sum(each.totals[rows, k, changed] for each in ledgers) for k in (0, 1))
+        records, rows = (self._main, self._commands), blocks[:, None] % _RING
+        echo, push = (sum(each.totals[rows, k, changed] for each in records) for k in (0, 1))
         before, after = self._before[changed], self.level[changed]
         likelihood = (before - after) * (echo - (before + after) / 2 * push)
         likelihood[blocks[:, None] < self._earliest[changed]] = -np.inf
         start = self._start[changed] = blocks[likelihood.argmax(axis=0)]
         self.since[changed] = self._frames[start % _RING]
-        for ledger in ledgers:
-            ledger.base[:, changed] = ledger.totals[start % _RING, :, changed].T
+        for record in records:
+            record.base[:, changed] = record.totals[start % _RING, :, changed].T
 
     def _measure(self, these: Integers) -> None:
-        """Set their levels from whichever ledger knows them better."""
+        """Set their levels from whichever record knows them better."""
         gain, error = self._main.estimate(None, these, self.faulty)
         second, spread = self._commands.estimate(None, these, self.faulty)
         gain = np.where(spread < error, second, gain)
         self.level[these] = np.where(np.isfinite(gain), gain, self.level[these])
 
-    def _settle(self, these: Integers) -> None:
-        self.faulty[these] = self.level[these] < WEAK_UNDER
+    def _settle(self, these: Integers, margin: float) -> None:
+        """Give them the states of their levels. They leave a fault only by this `margin`."""
+        self.faulty[these] = self.level[these] < WEAK_UNDER + margin
+        self.dead[these] = self.level[these] < DEAD_UNDER + margin * self.dead[these]
         self.level[these] = np.where(self.faulty[these], self.level[these], 1)
 
 

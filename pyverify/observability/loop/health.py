@@ -101,7 +101,8 @@ def summarise_health(result: LoopHealth, source: str) -> Summary:
         f"Of {counted(len(result.coefficients), 'actuator')}: {states}. Out of use: {sensors}."
     ]
     if result.problem is not None:
-        when = "The actuators" if result.delay is None else "In the last frames the actuators"
+        when = "The" if result.delay is None else "In the last frames the"
+        when += " other actuators" if counts["dead"] + counts["weak"] else " actuators"
         parts.append(f"{when} could not be judged: {result.problem}.")
     faults = [c for c in result.coefficients if c.since is not None]
     if faults:

@@ -7,10 +7,12 @@ With a dither d, the turbulence drops out of ⟨x d⟩ and ⟨y d⟩, and the fi
 
 Without one, the controller gives the sign, since it must oppose the slopes. The delay is the one at
 which x less the delayed y has the spectrum of an open loop: white noise plus falling power laws.
-Any other delay leaves ripples in it. Too short a delay leaves the least, so a tie goes to the longer.
+Any other delay leaves ripples in it. Too short a delay leaves few, so a tie goes to the longer.
 """
 
-from dataclasses import dataclass
+from collections import deque
+from dataclasses import dataclass, replace
+from statistics import median_high
 
 import numpy as np
 from scipy import sparse
@@ -30,7 +32,8 @@ _CLEAR = 8
 _FREQUENCIES = np.arange(1, 33) * np.pi / 32
 _POWERS = np.array([0, 1, 4 / 3, 2, 3, 4])
 _LEAST_COHERENCE = 0.6
-_WORST_MISFIT, _TIE, _WIDEST_TIE = 0.3, 1.2, 1.5
+_WORST_MISFIT, _TIE = 0.3, 1.2
+_DELAYS_KEPT = 15
 
 _NO_FRAMES = "most frames are missing, repeat the frame before, or have commands that are NaN"
 _STILL = "the commands do not change, so the loop is open"
@@ -51,9 +54,9 @@ _NOT_FOLLOWING = (
     "the commands do not follow the slopes through this operator. It is the wrong operator, the "
     "loop is open, or the streams are out of step"
 )
-_NO_DELAY = (
-    "no delay explains the slopes. The loop may be open, or the units of the operator and the "
-    "commands may differ. Add a dither, or state the delay if the loop is closed"
+UNCERTAIN = (
+    "without a dither, these frames do not show the delay, nor whether the loop is open or closed. "
+    "Add a dither, or state the delay if the loop is closed"
 )
 _NO_PEERS = f"without a dither, at least {FEWEST_PEERS} actuators are needed to compare"
 
@@ -66,11 +69,14 @@ class MirrorResponse:
         delay: In frames. A fraction shares the command between two frames.
         gain: Negative if the mirror's response is subtracted. Without a dither it is ±1.
         dithered: Whether it was found from a dither, which then gives each actuator's gain too.
+        certain: False if the delay is only a guess, and the loop may even be open. An actuator
+            that stands out from the others is then still at fault.
     """
 
     delay: float
     gain: float
     dithered: bool
+    certain: bool = True
 
 
 class MirrorFinder:
@@ -93,7 +99,13 @@ class MirrorFinder:
         self._series = np.zeros((2, LEARNING_FRAMES, probes.size))
         self._dither = np.zeros((LEARNING_FRAMES, *self._near.shape))
         self.problem = f"fewer than {LEARNING_FRAMES} frames have been seen"
+        self._delays: deque[float] = deque(maxlen=_DELAYS_KEPT)
         self.restart()
+
+    @property
+    def between_rounds(self) -> bool:
+        """Whether the last frame ended a round of `LEARNING_FRAMES`."""
+        return self._filled == 0
 
     def restart(self) -> None:
         """Forget every frame."""
@@ -116,7 +128,12 @@ class MirrorFinder:
             self.problem = found
         if found != _NO_ECHO or self._rounds == _MOST_ROUNDS:
             self.restart()
-        return None if isinstance(found, str) else found
+        if isinstance(found, str):
+            return None
+        if found.certain and not found.dithered:
+            self._delays.append(found.delay)
+            return replace(found, delay=median_high(self._delays))
+        return found
 
     def _find(self) -> MirrorResponse | str:
         x, y = np.diff(self._series, axis=1)
@@ -220,9 +237,8 @@ def _without_dither(
     found = float(whole_ties[-1] if whole_ties.size else delays[misfits.argmin()])
     # An open loop looks like a closed one with a short delay, but never like one with a long delay.
     closed = if_open > misfits.min() * (1.5 if found < 2 else 1 / _TIE)
-    if closed and misfits.min() < _WORST_MISFIT and np.ptp(tied) <= _WIDEST_TIE:
-        return MirrorResponse(found, sign, dithered=False)
-    return _NO_DELAY
+    telling = misfits.min() < min(_WORST_MISFIT, misfits.max() / 2) and found < MAX_DELAY
+    return MirrorResponse(found, sign, dithered=False, certain=bool(closed and telling))
 
 
 def _misfit(spectrum: Floats) -> float:

@@ -22,7 +22,7 @@ _SAMPLE = 96
 # Evidence of 1 stands for odds of e²⁸, or about 10¹², against chance.
 _LOG_ODDS = 28.0
 _DARK_UNDER, _LIT_OVER, _LEAST_EXPECTED = 0.5, 0.6, 0.2
-_NOISY_OVER = 25.0
+_NOISY_OVER, _GLITCH_OVER = 25.0, 100.0
 _UPPER_QUARTILE_OF_CHI2 = 1.32
 
 
@@ -32,7 +32,7 @@ class _History(NamedTuple):
     Attributes:
         last: Its last finite value.
         jitter: Its mean squared change between frames, up to a factor that all share.
-        repeats: How often it has repeated a value exactly while in use.
+        repeats: How often it has repeated a value exactly while in use, before and in this run.
         flux: Its flux in the first frames, up to a factor that all share.
         flux_variance: The variance of its flux over the expected one.
         evidence: For each fault, as (sensor, fault).
@@ -60,7 +60,7 @@ class SensorHealth:
         self._history = _History(
             last=np.full(size, np.nan),
             jitter=np.zeros(size),
-            repeats=np.zeros(size),
+            repeats=np.zeros((size, 2)),
             flux=np.zeros(size),
             flux_variance=np.zeros(size),
             evidence=np.zeros((size, 4)),
@@ -167,7 +167,10 @@ def _check(
         counts[1] += 1
     counts[0] += 1
     seen, rate = counts[0], 1 / min(counts[0], _MEMORY)
-    least, common = 0.0, 1.0
+    for k in range(work.size):
+        change = (slopes[sample[k]] - last[sample[k]]) ** 2
+        work[k] = change if change < LARGEST**2 else 0.0
+    least, common, largest = 0.0, 1.0, _GLITCH_OVER * _quantile(work, 0.9) or np.inf
     if seen > _WARM_UP:
         for k in range(work.size):
             work[k] = jitter[sample[k]]
@@ -176,26 +179,32 @@ def _check(
             ratio = (slopes[sample[k]] - last[sample[k]]) ** 2 / max(jitter[sample[k]], least)
             work[k] = ratio if ratio < LARGEST else 1.0
         common = _quantile(work, 0.75) / _UPPER_QUARTILE_OF_CHI2
+    usual_repeats = 0.0
+    for i in sample:
+        usual_repeats += history.repeats[i, 0] / sample.size
     tested = least > 0 and common > 0
     changes, has_flux, per_common = 0, flux.size > 0, 1 / common if common > 0 else 1.0
     for i in used:
         value = slopes[i]
         change = (value - last[i]) ** 2 * per_common
-        limit = _NOISY_OVER * max(jitter[i], least) if tested else np.inf
+        limit = _NOISY_OVER * max(jitter[i], least) if tested else largest
         dim = dimness[i] if has_flux else 0.0
         if onset[i] < 0 and 0 < change < limit and dim <= 0 and abs(value) < LARGEST:
             jitter[i] += (change - jitter[i]) * rate
             last[i] = value
             continue
-        finite, own = abs(value) < LARGEST, evidence[i]
+        finite, own, repeats = abs(value) < LARGEST, evidence[i], history.repeats[i]
         own[_NO_VALUE] += -0.25 if finite else 0.25
         own[_DARK] += dim
         if finite and value == last[i]:
-            chance = (history.repeats[i] + 1) / (seen + 1) if seen > _WARM_UP else 0.9
-            own[_FROZEN] -= np.log(chance) / _LOG_ODDS
-            history.repeats[i] += fault[i] == 0
+            # Rounded slopes repeat by chance, and in runs, which the root allows for.
+            chance = (repeats[0] + usual_repeats + 0.01) / seen if seen > _WARM_UP else 1.0
+            chance = np.sqrt(chance) if usual_repeats > 1 else chance
+            own[_FROZEN] -= np.log(min(chance, 0.9)) / _LOG_ODDS
+            repeats[1] += 1
         elif finite:
-            own[_FROZEN] = 0
+            repeats[0] += repeats[1] * (fault[i] == 0)
+            own[_FROZEN] = repeats[1] = 0
             own[_NOISY] += 0.201 if change >= limit else -0.05
         if finite:
             if fault[i] == 0 and change < np.inf:

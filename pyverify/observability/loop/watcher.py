@@ -17,16 +17,17 @@ from pyverify.observability.instrument import best_storage, scaled
 from pyverify.observability.loop.echoes import Echoes
 from pyverify.observability.loop.gains import BLOCK, WINDOWS, Gains
 from pyverify.observability.loop.health import ActuatorHealth, Alarm, LoopHealth, SensorFault
-from pyverify.observability.loop.mirror import MAX_DELAY, MirrorFinder, MirrorResponse
+from pyverify.observability.loop.mirror import MAX_DELAY, UNCERTAIN, MirrorFinder, MirrorResponse
 from pyverify.observability.loop.sensors import CAUSES, SensorHealth
 from pyverify.observability.observer import Observer
 
 MAX_ACTUATORS = 100_000
 _MOST_ALARMS = 1000
-_REWEIGH_AT, _REFINE_AT = len(WINDOWS) + 1, len(WINDOWS) + 2
+_REWEIGH_AT, _REFINE_AT, _NOISE_AT = range(len(WINDOWS), len(WINDOWS) + 3)
 _REWEIGH_EVERY, _REFINE_EVERY = 32, 4
 # After this many frames in which nothing could be judged, no actuator counts as healthy.
 _STALE = 1024
+_SEARCH_EVERY = 768
 _WORTH_RECALIBRATING = 0.03
 _NO_FLUX = np.zeros(0)
 _ECHO_GONE = "the mirror's response has changed or gone, and is being looked for again"
@@ -80,7 +81,7 @@ class Watcher:
         self._finder = MirrorFinder(self._operator, self._usable, delay)
         self._sensors = SensorHealth(lit)
         self._echoes = Echoes(self._operator, self._usable, calibration.factors)
-        self._gains = Gains(count)
+        self._gains = Gains(self._echoes.doubt)
         self._sent = np.full((MAX_DELAY + 2, 2, count), np.nan)
         self._slopes, self._flux = np.zeros((2, sensors))
         self._faults = self._sensors.faults.copy()
@@ -88,6 +89,8 @@ class Watcher:
         self._number: int | None = None
         self.alarms: deque[Alarm] = deque(maxlen=_MOST_ALARMS)
         self._found: MirrorResponse | None = None
+        self.response: MirrorResponse | None = None
+        self._in_doubt, self._search_from = False, 0.0
         self._adopt(response)
         _compile()
 
@@ -131,10 +134,11 @@ class Watcher:
         if changes > 0:
             self._note_sensors()
         self._dropped += changes < 0
-        if self.response is None:
+        response = self.response
+        if frame >= self._search_from:
             self._search(changes >= 0, self._sent[newest])
-        elif changes >= 0 and self._echoes.add(cleaned, self._sent, newest, self.response):
-            self._judge(self.response)
+        if response and changes >= 0 and self._echoes.add(cleaned, self._sent, newest, response):
+            self._judge(response)
         return cleaned
 
     @property
@@ -155,12 +159,16 @@ class Watcher:
         return self._gains.over(max(frames // BLOCK, 1))
 
     def result(self) -> LoopHealth:
-        """The state of every actuator and sensor. This takes milliseconds: it is not for the loop."""
+        """The state of every actuator and sensor. It is too slow to call in each frame."""
         gains, found, idle = self._gains, self._found, self.frames - self._judged_until
         gain, error = gains.since_change()
         seen = self._echoes.visible & (gains.over(WINDOWS[-1])[1] < 1) & (idle < _STALE)
+        problem = _NO_FRAMES if idle > _STALE // 4 else None
+        if self.response is None or not self.response.certain:
+            problem = self._finder.problem if self.response is None else UNCERTAIN
+            seen &= found is not None and found.dithered
         states = np.select(
-            [gains.dead(), gains.faulty, seen & (gain - 2 * error > 0.5)],
+            [gains.dead, gains.faulty, seen & (gain - 2 * error > 0.5)],
             ["dead", "weak", "healthy"],
             "unknown",
         )
@@ -184,12 +192,12 @@ class Watcher:
         )
         optical, (common, spread) = None, gains.common()
         if found is not None and found.dithered and self.response and np.isfinite(spread):
+            spread = np.hypot(spread, common * np.median(self._echoes.doubt[self._usable]))
             optical = Estimate(value=common * abs(found.gain), error=spread * abs(found.gain))
-        problem = _NO_FRAMES if idle > _STALE // 4 else None
         return LoopHealth(
             frames=self.frames,
             dropped_frames=self._dropped,
-            problem=self._finder.problem if self.response is None else problem,
+            problem=problem,
             delay=found and (found.delay if found.delay % 1 else int(found.delay)),
             sign=found and int(np.sign(found.gain)),
             dithered=found is not None and found.dithered,
@@ -206,7 +214,7 @@ class Watcher:
         for frame in range(self.frames, self.frames + min(missed, len(self._sent))):
             row = self._sent[frame % len(self._sent)]
             row[:] = np.nan
-            if self.response is None:
+            if frame >= self._search_from:
                 self._search(False, row)
         self.frames += missed
         self._dropped += missed
@@ -214,12 +222,25 @@ class Watcher:
     def _search(self, has_slopes: bool, sent: Floats) -> None:
         slopes = np.nan_to_num(self._sensors.last, posinf=0, neginf=0) if has_slopes else None
         with np.errstate(all="ignore"):
-            self._adopt(self._finder.add(slopes, *np.where(self._usable, sent, 0)))
+            found = self._finder.add(slopes, *np.where(self._usable, sent, 0))
+        if not self._finder.between_rounds:
+            return
+        worse = self.response and (found is None or found.certain < self.response.certain)
+        if worse and not self._in_doubt:
+            self._in_doubt = True
+        else:
+            self._adopt(found)
 
     def _adopt(self, response: MirrorResponse | None) -> None:
-        self.response = response
-        if response is not None:
-            self._found, self._phase, self._block_began = response, 0, self.frames
+        """Without a dither nothing else shows that the loop has opened, so the search recurs."""
+        before, self.response, self._in_doubt = self.response, response, False
+        self._search_from = 0.0
+        if response is None:
+            return
+        self._found = response if response.certain else self._found
+        self._search_from = np.inf if response.dithered else self.frames + _SEARCH_EVERY
+        if before is None or before.dithered != response.dithered:
+            self._phase, self._block_began = 0, self.frames
             self._judged_until = max(self._judged_until, self.frames - _STALE // 4)
             self._gains.restart(dithered=response.dithered)
             self._echoes.start_block()
@@ -235,6 +256,8 @@ class Watcher:
         elif phase == _REFINE_AT and gains.blocks % _REFINE_EVERY == 0 and gains.faulty.any():
             self._note_actuators(gains.refine())
             self._publish()
+        elif phase == _NOISE_AT:
+            self._echoes.tally_noise()
         elif phase == BLOCK - 1:
             showed = gains.add(self._echoes.sums, self._echoes.precision(), self._block_began)
             self._echoes.start_block()
@@ -243,14 +266,14 @@ class Watcher:
             began_dither = not response.dithered and (abs(dither) > 0).any()
             if showed and not began_dither and common + 3 * error > 0.5:
                 self._judged_until = self.frames
-            else:
-                self.response, self._finder.problem = None, _ECHO_GONE
+            elif self._echoes.settled:
+                self._adopt(None)
+                self._finder.restart()
+                self._finder.problem = _ECHO_GONE
 
     def _note_actuators(self, changed: Integers) -> None:
         if changed.size:
-            states = np.select(
-                [self._gains.dead(), self._gains.faulty], ["dead", "weak"], "healthy"
-            )
+            states = np.select([self._gains.dead, self._gains.faulty], ["dead", "weak"], "healthy")
             self._raise_alarms("actuator", changed, states[changed])
             self._publish()
 
@@ -273,7 +296,7 @@ class Watcher:
             )
 
     def _corrections(self) -> Floats:
-        return np.where(self._gains.dead(), 0.0, self._gains.level)
+        return np.where(self._gains.dead, 0.0, self._gains.level)
 
     def _publish(self) -> None:
         self._echoes.gains[:] = self._gains.level
@@ -344,3 +367,4 @@ def _compile() -> None:
     SensorHealth(one).check(np.ones(1), np.ones(1), 0)
     echoes = Echoes(np.ones((1, 1)), one, None)
     echoes.add(np.ones(1), np.ones((2, 2, 1)), 0, MirrorResponse(1.0, 1.0, dithered=True))
+    echoes.start_block()
