@@ -34,6 +34,8 @@ WEAK = 0.6
 
 _MEDIAN_OF_NOISE = float(ndtri(0.75))
 _MEDIAN_ERROR = 1.17  # Over √count, the relative error of a noise that is taken from a median.
+# No measurement has a background this far under its pokes.
+_ROUNDING = 1e-7
 _FEWEST = 24
 _SAMPLE = 256
 _NOISIEST_COLUMN = 2.0
@@ -72,7 +74,8 @@ def calibration_of(
     values = inputs.real_array(given, name)
     if not values.any():
         return Calibration("exact")
-    by_sensor, by_coefficient = np.ones(sensors.size), np.ones(used.size)
+    by_sensor: Floats = np.ones(sensors.size)
+    by_coefficient: Floats = np.ones(used.size)
     if values.shape == (1, used.size):
         by_coefficient = inputs.positive_each(values, used, name, "coefficient")
     else:
@@ -119,9 +122,11 @@ def _from_background(operator: Matrix) -> Calibration:
     if min(rows.size, columns.size) < _FEWEST:
         return Calibration("unknown")
     sample = densified(operator[:, columns[:: -(-columns.size // _SAMPLE)]])[rows]
-    sample = scaled(sample, 1 / _level(sample, axis=1))
-    sample /= _level(sample, axis=0)
-    if np.mean(abs(sample).max(axis=0) > _CLEAR_POKE) < _LEAST_POKED:
+    background = _level(sample, axis=1)
+    if np.median(background) < _ROUNDING * abs(sample).max():
+        return Calibration("exact")
+    sample = scaled(sample, 1 / background)
+    if np.mean(abs(sample).max(axis=0) > _CLEAR_POKE * _level(sample, axis=0)) < _LEAST_POKED:
         return Calibration("unknown")
 
     entries = densified(operator[np.ix_(rows, columns)])

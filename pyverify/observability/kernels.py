@@ -57,7 +57,7 @@ def build_kernel(
     columns.data = single(columns.data)
     columns.eliminate_zeros()
     columns.sort_indices()
-    opens = run_starts(columns.indptr, columns.indices)
+    opens = run_starts(columns.indptr, columns.indices, RUN)
     return BandedKernel(columns, opens) if suits_runs(columns, opens) else SparseKernel(columns)
 
 
@@ -81,15 +81,15 @@ def aligned_zeros(rows: int, width: int) -> Floats:
 
 
 @kernel
-def run_starts(starts: Integers, sensors: Integers) -> Booleans:
-    """Which entries of a sorted CSC array open a run of `RUN` sensors."""
+def run_starts(starts: Integers, sensors: Integers, length: int) -> Booleans:
+    """Which entries of a sorted CSC array open a run of `length` sensors."""
     opens = np.zeros(sensors.size, dtype=np.bool_)
     for j in range(starts.size - 1):
         end = -1
         for entry in range(starts[j], starts[j + 1]):
             if sensors[entry] >= end:
                 opens[entry] = True
-                end = sensors[entry] + RUN
+                end = sensors[entry] + length
     return opens
 
 

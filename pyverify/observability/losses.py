@@ -16,7 +16,7 @@ import numpy as np
 from scipy import sparse
 
 from pyverify.core.jit import kernel
-from pyverify.core.types import Floats, Integers
+from pyverify.core.types import Booleans, Floats, Integers
 from pyverify.observability.analysis import Analysis
 from pyverify.observability.calibration import witnesses
 from pyverify.observability.information import Information, TooCoupledError, Windows, sparse_windows
@@ -144,7 +144,7 @@ def _exact_tables(
     # the products with the factor are rounded.
     condition = max(analysis.ridges.power.max() * variances[0].sum(), 1)
     single = math.prod(shape) > _LARGEST_DOUBLE_TABLE and condition < 1e8
-    gains = np.zeros(shape, dtype=np.float32 if single else np.float64)
+    gains: Floats = np.zeros(shape, dtype=np.float32 if single else np.float64)
     leverages = [factor.gains(gain) for factor, gain in zip(factors, gains, strict=True)]
     slack = _SINGLE_SLACK if single else 1e-12 + 1e-15 * condition
     scales = instrument.row_weights(analysis.sensitivity), instrument.step * analysis.real
@@ -171,7 +171,7 @@ def _judge_patches(analysis: Analysis) -> tuple[Integers, Floats, Matrix]:
 
 
 @kernel
-def _find_lost(light: Floats, absent: Integers, counted: Floats, lost: Integers) -> int:
+def _find_lost(light: Floats, absent: Integers, counted: Booleans, lost: Integers) -> int:
     """List the `counted` sensors that are lost, after their number.
 
     Returns 1 if that changed the list and 0 if not, or −1 if an `absent` sensor is back.
@@ -187,7 +187,7 @@ def _find_lost(light: Floats, absent: Integers, counted: Floats, lost: Integers)
             lost[count] = i
     changed |= lost[0] != count
     lost[0] = count
-    return changed
+    return int(changed)
 
 
 @kernel

@@ -129,7 +129,8 @@ class Observer:
 
         if options.get("kind", "linear") != "linear":
             raise InputError("a model's Jacobian is a linear instrument: leave out `kind`")
-        return cls(jacobian(forward, state), **{"calibration_noise": 0} | options)
+        options.setdefault("calibration_noise", 0)
+        return cls(jacobian(forward, state), **options)
 
     @property
     def instrument(self) -> InstrumentModel:
@@ -245,7 +246,7 @@ class Observer:
         if kept.size > MAX_COUPLED:
             raise InputError(f"singular values are found for up to {MAX_COUPLED:,} coefficients")
         values = np.linalg.eigvalsh(densified(analysis.gram()[np.ix_(kept, kept)]))
-        return np.sqrt(np.maximum(values[::-1], 0)) * analysis.instrument.threshold
+        return np.asarray(np.sqrt(np.maximum(values[::-1], 0)) * analysis.instrument.threshold)
 
     def responses(self, frames: ArrayLike | None = None) -> Floats:
         """How far a step moves the data, in units of the noise, for each coefficient.
@@ -351,7 +352,7 @@ class Observer:
         types = _vouched(state, np.where(dim, np.float32(LOST), light), scratch.doubts, dimming)
         responds = instrument.squared @ precision.astype(np.float32) >= 1
         unanalysed = (types == Provenance.NO_SIGNAL) & state.latest.real
-        return np.where(unanalysed, np.uint8(Provenance.UNVERIFIED), types) * responds
+        return np.asarray(np.where(unanalysed, np.uint8(Provenance.UNVERIFIED), types) * responds)
 
     def _like_operator(self, values: Any, used: Booleans, name: str) -> inputs.Matrix:
         matrix = inputs.as_matrix(values, name)

@@ -4,7 +4,9 @@ The fit is least squares, weighted by the noise. `no-signal` coefficients and un
 are held at zero, and lost sensors get no weight. A prior covariance P adds P⁻¹ to the information.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -97,7 +99,7 @@ def noise_errors(analysis: Analysis, unseen: Unseen) -> Floats:
     if unseen.count == len(unseen.vectors) and measured.any():
         scatter = np.sqrt(_Covariance(analysis, unseen).diagonal())
         errors[measured] = (scatter * analysis.instrument.step)[measured]
-    return errors / analysis.instrument.threshold
+    return np.asarray(errors / analysis.instrument.threshold)
 
 
 def total_errors(analysis: Analysis) -> Floats:
@@ -119,10 +121,11 @@ def reconstruct(analysis: Analysis, unseen: Unseen, prior: ArrayLike | None) -> 
             f"{unseen.count} combinations are unseen, and only {len(unseen.vectors)} can be held "
             "at zero in an operator this large. Mask the confounded coefficients, or give a prior"
         )
+    times: Callable[[Floats], Floats]
     if prior is None:
         times = _Covariance(analysis, unseen).times
     else:
-        times = _posterior(analysis, prior).__matmul__
+        times = partial(np.matmul, _posterior(analysis, prior))
     weights = instrument.row_weights(analysis.sensitivity)
     matrix = np.empty(instrument.operator.shape[::-1])
     for part, slab in instrument.information_rows(analysis.sensitivity, kept):

@@ -24,16 +24,40 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, lan
     return builder.bitcast(element, vector.as_pointer())
 
 
+def _add_up(builder: Any, terms: Any) -> Any:
+    add_up = cgutils.get_or_insert_function(
+        builder.module,
+        ir.FunctionType(_SINGLE, [_SINGLE, terms.type]),
+        f"llvm.vector.reduce.fadd.v{terms.type.count}f32",
+    )
+    return builder.call(add_up, [ir.Constant(_SINGLE, -0.0), terms], fastmath=("reassoc",))
+
+
 def _sum_of_terms(builder: Any, weight: Any, light: Any) -> Any:
     zero, level = ir.Constant(weight.type, None), builder.fadd(light, weight)
     level = builder.select(builder.fcmp_ordered(">", level, zero), level, zero)
-    add_up = cgutils.get_or_insert_function(
-        builder.module,
-        ir.FunctionType(_SINGLE, [_SINGLE, weight.type]),
-        f"llvm.vector.reduce.fadd.v{weight.type.count}f32",
-    )
-    terms = builder.fmul(weight, level)
-    return builder.call(add_up, [ir.Constant(_SINGLE, -0.0), terms], fastmath=("reassoc",))
+    return _add_up(builder, builder.fmul(weight, level))
+
+
+def _runs_dot(_: Any, values: Any, firsts: Any, start: Any, stop: Any, vector: Any) -> Any:
+    """Over runs r from `start` to `stop`: `BLOCK` values times the vector from `firsts[r]` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def load(k: int, offset: Any, lanes: int) -> Any:
+            at = _address(context, builder, signature.args[k], arguments[k], offset, lanes)
+            return builder.load(at, align=4)
+
+        total = cgutils.alloca_once(builder, ir.VectorType(_SINGLE, BLOCK))
+        builder.store(ir.Constant(ir.VectorType(_SINGLE, BLOCK), None), total)
+        with cgutils.for_range(builder, arguments[3], arguments[2]) as loop:
+            run = loop.index
+            first = builder.zext(builder.extract_element(load(1, run, 1), run.type(0)), run.type)
+            own = load(0, builder.mul(run, run.type(BLOCK)), BLOCK)
+            terms = builder.fmul(own, load(4, first, BLOCK))
+            builder.store(builder.fadd(builder.load(total), terms), total)
+        return _add_up(builder, builder.load(total))
+
+    return types.float32(values, firsts, types.int64, types.int64, vector), generate
 
 
 def _group_sum(_: Any, weights: Any, sensors: Any, first: Any, light: Any) -> Any:
@@ -118,5 +142,6 @@ def _screen_block(
 
 
 group_sum = intrinsic(_group_sum)
+runs_dot = intrinsic(_runs_dot)
 run_sum = intrinsic(_run_sum)
 screen_block = intrinsic(_screen_block)

@@ -19,9 +19,11 @@ from scipy import sparse
 from pyverify.core.jit import kernel
 from pyverify.core.types import Booleans, Floats
 from pyverify.observability.inputs import Matrix, is_sparse
-from pyverify.observability.instrument import scaled
+from pyverify.observability.instrument import densified, scaled
+from pyverify.observability.kernels import aligned_zeros, run_starts
 from pyverify.observability.loop.mirror import MirrorResponse
 from pyverify.observability.loop.sensors import LARGEST
+from pyverify.observability.vectors import BLOCK, runs_dot
 
 SUMS = 5
 _TAPS = 9
@@ -165,21 +167,24 @@ class Echoes:
 
 def _multiplier(matrix: Matrix) -> Callable[[Floats, Floats], Any]:
     """A function that writes the matrix times a vector into `out`, in single precision."""
-    if not is_sparse(matrix):
-        return partial(np.dot, matrix.astype(np.float32, copy=False))
-    rows = sparse.csr_array(matrix, dtype=np.float32)
+    if not is_sparse(matrix) or matrix.shape[1] < BLOCK:
+        return partial(np.dot, densified(matrix).astype(np.float32, copy=False))
+    # Neighbouring entries of a row are stored in runs, which need no index each.
+    rows = sparse.csr_array(matrix).sorted_indices()
+    opens = run_starts(rows.indptr, rows.indices, BLOCK)
+    opened = np.concatenate([[0], np.cumsum(opens)])
+    firsts, run = np.minimum(rows.indices[opens], matrix.shape[1] - BLOCK), opened[1:] - 1
+    values = aligned_zeros(firsts.size, BLOCK)
+    values[run, rows.indices - firsts[run]] = rows.data
     return partial(
-        _product, rows.indptr.astype(np.uint32), rows.indices.astype(np.uint32), rows.data
+        _product, values, firsts.astype(np.uint32), opened[rows.indptr].astype(np.uint32)
     )
 
 
 @kernel
-def _product(starts: Any, columns: Any, values: Floats, vector: Floats, out: Floats) -> None:
+def _product(values: Floats, firsts: Any, starts: Any, vector: Floats, out: Floats) -> None:
     for row in range(out.size):
-        total = np.float32(0)
-        for entry in range(starts[row], starts[row + 1]):
-            total += values[entry] * vector[columns[entry]]
-        out[row] = total
+        out[row] = runs_dot(values, firsts, starts[row], starts[row + 1], vector)
 
 
 @kernel

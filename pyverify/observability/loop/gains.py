@@ -14,6 +14,7 @@ up. Where there is a dither, they name a fault only if the dither agrees at 3 st
 import numpy as np
 from scipy.special import stdtrit
 
+from pyverify.core.jit import kernel
 from pyverify.core.types import Booleans, Floats, Integers
 from pyverify.observability.loop.echoes import SUMS
 from pyverify.observability.loop.mirror import FEWEST_PEERS
@@ -32,7 +33,6 @@ _COMMON_MEMORY = 0.85
 _STICKY = 0.1
 _PEERS = 256
 _AGREES = 3
-_EVERY = slice(None)
 
 
 class _Totals:
@@ -41,10 +41,12 @@ class _Totals:
     def __init__(self, doubt: Floats, *, biased: bool) -> None:
         count = doubt.size
         self._doubt, self.biased, self.blocks = doubt**2, biased, 0
-        self.totals = np.zeros((_RING, SUMS, count))
+        self.totals = np.full(
+            (_RING, SUMS, count), 0.0
+        )  # Written now, so no frame waits for pages.
         self.base = np.zeros((SUMS, count))
         self.pooled = np.zeros(3)
-        self._peers = slice(None, None, -(-count // _PEERS))
+        self._peers = np.arange(0, count, -(-count // _PEERS))
 
     def common(self) -> tuple[float, float]:
         """The gain that the healthy actuators shared in the last few blocks, and its error."""
@@ -55,7 +57,8 @@ class _Totals:
         """Take a block, with the `weight` of each actuator in the common gain."""
         common = 1.0
         if np.count_nonzero(weight) >= FEWEST_PEERS:
-            (echo, push), variance = sums[:2] @ weight, float(_variance(sums @ weight**2, 1.0))
+            (echo, push), (squares, cross, pushes) = sums[:2] @ weight, sums[2:] @ weight**2
+            variance = _variance(squares, cross, pushes, 1.0)
             self.pooled *= _COMMON_MEMORY ** np.array([1, 1, 2])
             self.pooled += echo, push, variance
             # In a block that hardly shows the common gain, the recent one stands in for it.
@@ -67,19 +70,22 @@ class _Totals:
         self.blocks += 1
 
     def estimate(
-        self, window: int | None, these: Integers | slice, faulty: Booleans
+        self, window: int | None, these: Integers | None, faulty: Booleans
     ) -> tuple[Floats, Floats]:
-        """Gains and errors over the last blocks or, with None, since each actuator's change."""
+        """Gains and errors over a window or since each change, for these actuators or all."""
         now = self.totals[self.blocks % _RING]
         then = self.base if window is None else self.totals[max(self.blocks - window, 0) % _RING]
-        gain, error = _fit(now[:, these] - then[:, these])
-        bias = 0.0
+        floor = self._doubt
         if self.biased:
-            others, spread = _fit(now[:, self._peers] - then[:, self._peers])
-            off = (abs(others - 1) - spread)[~faulty[self._peers]]
+            peers = self._peers[~faulty[self._peers]]
+            others, spread = _fit(now.take(peers, 1), then.take(peers, 1), floor[peers])
+            off = abs(others - 1) - spread
             off = np.sort(off[np.isfinite(off)])
             bias = max(off[9 * off.size // 10 - 1], _LEAST_BIAS) if off.size > 1 else np.inf
-        return gain, np.sqrt(error * error + self._doubt[these] + bias * bias)
+            floor = floor + bias * bias
+        if these is None:
+            return _fit(now, then, floor)
+        return _fit(now.take(these, 1), then.take(these, 1), floor[these])
 
 
 class Gains:
@@ -130,11 +136,11 @@ class Gains:
 
     def over(self, blocks: int) -> tuple[Floats, Floats]:
         """The gains and their errors over the last blocks. They are NaN where nothing is known."""
-        return self._main.estimate(min(blocks, WINDOWS[-1]), _EVERY, self.faulty)
+        return self._main.estimate(min(blocks, WINDOWS[-1]), None, self.faulty)
 
     def since_change(self) -> tuple[Floats, Floats]:
         """The same, since each actuator's last change."""
-        return self._main.estimate(None, _EVERY, self.faulty)
+        return self._main.estimate(None, None, self.faulty)
 
     def test(self, number: int) -> Integers:
         """Look through one of the `WINDOWS`, and return the actuators that have changed."""
@@ -162,7 +168,7 @@ class Gains:
                 self._date(changed)
                 self._measure(changed)
             self._settle(changed, 0)
-        return changed
+        return np.asarray(changed)
 
     def refine(self) -> Integers:
         """Bring each fault's date and gain up to date, and return those whose state changed."""
@@ -173,7 +179,7 @@ class Gains:
             self._date(recent)
         self._measure(faulty)
         self._settle(faulty, _STICKY)
-        return faulty[~self.faulty[faulty] | (self.dead[faulty] != was_dead)]
+        return np.asarray(faulty[~self.faulty[faulty] | (self.dead[faulty] != was_dead)])
 
     def _date(self, changed: Integers) -> None:
         """Move the start of each change to the block at which it is most likely."""
@@ -202,12 +208,20 @@ class Gains:
         self.level[these] = np.where(self.faulty[these], self.level[these], 1)
 
 
-def _fit(sums: Floats) -> tuple[Floats, Floats]:
-    with np.errstate(all="ignore"):
-        gain = sums[0] / sums[1]
-        return gain, np.sqrt(_variance(sums, gain)) / abs(sums[1])
+@kernel
+def _variance(squares: float, cross: float, pushes: float, gain: float) -> float:
+    """Σ ((q − gain × c) z)², from the last three sums."""
+    return max(squares - gain * (2 * cross - gain * pushes), 0.0)
 
 
-def _variance(sums: Floats, gain: Floats | float) -> Floats:
-    """Σ ((q − gain × c) z)²."""
-    return np.asarray(np.maximum(sums[2] - gain * (2 * sums[3] - gain * sums[4]), 0))
+@kernel
+def _fit(now: Floats, then: Floats, floor: Floats) -> tuple[Floats, Floats]:
+    """The gains between two totals, and their errors with a variance of `floor` added."""
+    gain, error = np.empty(floor.size), np.empty(floor.size)
+    for j in range(floor.size):
+        per_push = 1 / (now[1, j] - then[1, j])
+        gain[j] = (now[0, j] - then[0, j]) * per_push
+        squares, cross = now[2, j] - then[2, j], now[3, j] - then[3, j]
+        variance = _variance(squares, cross, now[4, j] - then[4, j], gain[j])
+        error[j] = np.sqrt(variance * per_push * per_push + floor[j])
+    return gain, error

@@ -18,7 +18,7 @@ _NO_VALUE, _DARK, _FROZEN, _NOISY = range(4)
 # A larger number is a code for a missing value, and would overflow single precision.
 LARGEST = 1e30
 _WARM_UP, _MEMORY = 32, 256
-_SAMPLE = 96
+_SAMPLE = 64
 # Evidence of 1 stands for odds of e²⁸, or about 10¹², against chance.
 _LOG_ODDS = 28.0
 _DARK_UNDER, _LIT_OVER, _LEAST_EXPECTED = 0.5, 0.6, 0.2
@@ -123,10 +123,14 @@ def _weigh_flux(
         if usual[i] > 0 and 0.1 * bright < flux[i] < LARGEST and history.fault[i] == 0:
             found, expected = found + flux[i], expected + usual[i]
     common = found / expected if found > 0 else bright * _LEAST_EXPECTED / least
-    dimmed = max(1 / common, 1.0)
+    per_common = 1 / common
+    dimmed = max(per_common, 1.0)
     for i in used:
-        value = flux[i] / common if abs(flux[i]) < LARGEST else 0.0
+        value = flux[i] * per_common if abs(flux[i]) < LARGEST else 0.0
         scale = max(usual[i], least)
+        if seen > _MEMORY and value > _LIT_OVER * scale:
+            out[i] = -0.1
+            continue
         if seen > _WARM_UP and value < _DARK_UNDER * scale:
             surprise = (1 - value / scale) ** 2 / (2 * variance[i] * dimmed + 1e-9)
             out[i] = min(surprise - 2, 10.0) / _LOG_ODDS

@@ -168,8 +168,8 @@ def _flux_index(flux: Stream, layout: Layout) -> Integers:
     beside = len(image) == 2 and copies == 2 and image[1] % 2 == 0
     shape = tuple(flux.values.shape[1:])
     if beside and (shape[0] == image[0] if len(shape) == 2 else image[1] == 2 * image[0] > 4):
-        index = index.reshape(image[0], -1)
-    return np.tile(index, copies).ravel()
+        return np.tile(index.reshape(image[0], -1), copies).ravel()
+    return np.tile(index, copies)
 
 
 def read_aot(path: Path, wanted: str | None) -> Recording:

@@ -21,7 +21,7 @@ from pyverify.observability.loop.mirror import MAX_DELAY, UNCERTAIN, MirrorFinde
 from pyverify.observability.loop.sensors import CAUSES, SensorHealth
 from pyverify.observability.observer import Observer
 
-MAX_ACTUATORS = 100_000
+MAX_ACTUATORS = 50_000
 _MOST_ALARMS = 1000
 _REWEIGH_AT, _REFINE_AT, _NOISE_AT = range(len(WINDOWS), len(WINDOWS) + 3)
 _REWEIGH_EVERY, _REFINE_EVERY = 32, 4
@@ -139,7 +139,7 @@ class Watcher:
             self._search(changes >= 0, self._sent[newest])
         if response and changes >= 0 and self._echoes.add(cleaned, self._sent, newest, response):
             self._judge(response)
-        return cleaned
+        return np.asarray(cleaned)
 
     @property
     def observer(self) -> Observer | None:
@@ -309,8 +309,8 @@ class _Link:
 
     def __init__(self, observer: Observer) -> None:
         self._observer, self._healthy = observer, observer.instrument.operator
-        self._gains = np.ones(observer.shape[1])
-        self._wanted = self._gains, np.zeros(observer.shape[0], dtype=bool)
+        self._gains: Floats = np.ones(observer.shape[1])
+        self._wanted: tuple[Floats, Booleans] = self._gains, np.zeros(observer.shape[0], dtype=bool)
         self._worker = ThreadPoolExecutor(1)
         self._job: Future[None] | None = None
 
@@ -368,3 +368,4 @@ def _compile() -> None:
     echoes = Echoes(np.ones((1, 1)), one, None)
     echoes.add(np.ones(1), np.ones((2, 2, 1)), 0, MirrorResponse(1.0, 1.0, dithered=True))
     echoes.start_block()
+    Gains(echoes.doubt).over(1)
