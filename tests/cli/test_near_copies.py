@@ -34,7 +34,7 @@ def test_fields_that_were_reduced_several_times_give_no_gain(ceiling_of):
 @pytest.mark.parametrize("sky", [0, 30])
 def test_running_averages_are_thinned(sky):
     maps = ndimage.uniform_filter1d(stack(200), 10, axis=0) + sky * normal(48, 48)
-    kept = np.flatnonzero(~near_copies(Dataset("frames", maps)))
+    kept = np.flatnonzero(~near_copies(Dataset.of("frames", maps)))
     assert len(kept) >= 15
     assert np.diff(kept).min() >= 6
 
@@ -42,7 +42,7 @@ def test_running_averages_are_thinned(sky):
 def test_copies_are_found_past_the_sample(monkeypatch):
     monkeypatch.setattr(repeats, "_SCREENED", 32)
     maps = np.tile(stack(50), (3, 1, 1)) + 0.1 * stack(150, seed=9)
-    assert near_copies(Dataset("maps", maps)).tolist() == [False] * 50 + [True] * 100
+    assert near_copies(Dataset.of("maps", maps)).tolist() == [False] * 50 + [True] * 100
 
 
 INDEPENDENT = {
@@ -59,7 +59,7 @@ INDEPENDENT = {
 
 @pytest.mark.parametrize("name", INDEPENDENT)
 def test_independent_maps_are_all_kept(name):
-    assert not near_copies(Dataset(name, INDEPENDENT[name]())).any()
+    assert not near_copies(Dataset.of(name, INDEPENDENT[name]())).any()
 
 
 def test_a_near_copy_of_a_training_map_is_not_tested_on():

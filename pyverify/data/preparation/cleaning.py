@@ -359,7 +359,7 @@ def _pixel_findings(reader: Reader, pieces: Pieces) -> list[Finding]:
                 f"{share:.0%} of the pixels are clipped or saturated, and they hold no source. "
                 f"At most {_MOST_CLIPPED:.0%} can be mended. Give the map from before the clipping"
             )
-        text = f"Took {plural(clipped, 'clipped or saturated pixel')} for holes."
+        text = f"Took {plural(clipped, 'clipped or saturated pixel')} as limits, not as values."
         findings.append(Finding(step="clipping", text=text))
     return findings
 

@@ -5,6 +5,7 @@ not. Raw noise is a sum of white noise, power laws and Gaussian beams. So its sp
 with k, and its logarithm is convex in k². Whatever breaks either rule is taken for a filter.
 """
 
+import itertools
 from dataclasses import dataclass
 from typing import Self
 
@@ -22,6 +23,10 @@ _BURIAL = 0.01
 _SECTORS = 8
 _RING_SAMPLES = 12
 _SYSTEMATIC = 0.03
+_CLEAR = np.log(2)
+_CROSS = ndimage.generate_binary_structure(2, 1)
+_TOLERANCE = 2
+"""A single mode may lie this factor below its sector by chance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,30 +76,31 @@ class Profile:
         """Values by ring, at each mode."""
         return np.asarray(np.interp(grid.k, self.k, values))
 
-    def raw(self, first: int, caution: float) -> Floats:
-        """A lower bound on the level that each ring had before any low-pass filter.
+    def shortfall(self, first: int) -> tuple[float, Floats]:
+        """By how much the level surely falls short of a raw one, and what the raw levels were.
 
         A convex function lies above each of its secants' continuations. The secants are fitted
-        over an octave or more, from ring `first` on, with slopes lowered by `caution` errors.
+        over an octave or two, from ring `first` on. Past the one that shows the fall best, the raw
+        spectrum is taken to be white, which errs towards a larger σ_MF.
         """
-        u, best = self.k**2, np.full(len(self.k), -np.inf)
-        for end in range(first + 3, len(u)):
-            for ratio in (2, 4):
-                start = max(first, int(np.searchsorted(self.k, self.k[end - 1] / ratio)) - 1)
-                weights = self.error[start:end] ** -2
-                centre = weights @ u[start:end] / weights.sum()
-                offsets, levels = u[start:end] - centre, self.level[start:end]
-                if end - start < 3:
-                    continue
+        u, lines, anchors = self.k**2, [], []
+        for end, ratio in itertools.product(range(first + 3, len(u)), (2, 4)):
+            start = max(first, int(np.searchsorted(self.k, self.k[end - 1] / ratio)) - 1)
+            if end - start >= 3:
+                weights, levels = self.error[start:end] ** -2, self.level[start:end]
+                centre, level = (weights @ x / weights.sum() for x in (u[start:end], levels))
+                offsets = u[start:end] - centre
                 spread = weights @ offsets**2
-                slope = min(weights @ (offsets * levels) / spread, 0) - caution / np.sqrt(spread)
-                line = weights @ levels / weights.sum() + slope * (u[end:] - centre)
-                best[end:] = np.maximum(best[end:], line)
-        return best
-
-    def drop(self, first: int) -> float:
-        """By how much, at the least, the logarithm somewhere falls short of the raw one."""
-        return float(np.max(self.raw(first, 2) - self.level - 3 * self.error))
+                slope = min(weights @ (offsets * levels) / spread, 0) - 2 / np.sqrt(spread)
+                lines.append(np.where(u >= u[end], level + slope * (u - centre), -np.inf))
+                anchors.append((centre, level))
+        if not lines:
+            return 0.0, self.level
+        drops = np.max(lines, axis=0) - self.level - 3 * self.error
+        if drops.max() < _CLEAR:
+            return float(drops.max()), self.level
+        centre, level = anchors[np.array(lines)[:, np.argmax(drops >= _CLEAR)].argmax()]
+        return float(drops.max()), np.where(u > centre, np.maximum(level, self.level), self.level)
 
 
 def infer_filter(
@@ -103,53 +109,73 @@ def infer_filter(
     alive: Booleans,
     samples: float,
     beam: Floats,
-    blur: int,
     *,
+    dither: float,
+    blurred: bool,
     stated: bool,
 ) -> Filter:
     """The filter behind a measured spectrum (ky, kx), beyond what the stated beam's power holds.
 
-    The window that measured it smears each mode over `blur` neighbours. Where the user has `stated`
-    the source as the maps show it, only the modes that are plainly empty are reported.
+    Args:
+        spectrum: In the map's units, with white noise of rms `dither` in it.
+        grid: Its modes.
+        alive: Those that no offset has emptied.
+        samples: How many independent samples each mode is worth.
+        beam: The power of a point source, with a maximum of 1.
+        dither: See `spectrum`.
+        blurred: Whether a window smeared each mode over its neighbours.
+        stated: Whether the user has stated the source as the maps show it. Only the modes that
+            are plainly empty are then reported.
     """
     profile = Profile.of(spectrum, grid, alive, samples)
-    peak = _end_of_dip(profile)
-    low_pass, dead, burial = _low_pass(spectrum, grid, alive, samples, profile, peak)
+    peak, ones = _end_of_dip(profile), np.ones(grid.mode_shape)
+    low_pass, dead, burial = _low_pass(spectrum, grid, alive, samples, profile, peak, dither)
     if (low_pass < 1).any():
         own = Profile.of(np.maximum(beam, BAND_EDGE), grid, alive, samples)
-        held = np.exp(np.minimum(own.level - own.raw(0, 1), 0))
-        low_pass = np.minimum(low_pass / np.maximum(own.on(grid, held), 1e-6), 1)
-    if not dead.any():
-        density = alive * beam / profile.on(grid, np.exp(profile.level))
-        if grid.total(density * low_pass) > 0.95 * grid.total(density):
-            low_pass = np.ones(grid.mode_shape)
-    emptied = _emptied(spectrum, grid, alive, dead)
-    high_pass, hopeful = _high_pass(grid, profile, peak)
-    if blur and dead.any():
-        dead = ndimage.maximum_filter(dead, footprint=_disc(blur), mode="nearest")
+        held = np.exp(own.on(grid, own.level - own.shortfall(0)[1]))
+        low_pass = np.minimum(low_pass / np.maximum(held, 1e-6), 1)
+    emptied = _emptied(spectrum, grid, alive & ~dead)
+    if blurred:
+        dead = ndimage.maximum_filter(dead, footprint=_CROSS, mode="nearest")
     if stated:
         cliff = dead.any() and np.median(spectrum[dead]) < 1e-3 * np.quantile(spectrum[~dead], 0.1)
         lost = dead & (cliff | (beam < 0.01))
         burial *= lost.sum() > 0.9 * dead.sum()
-        ones = np.ones(grid.mode_shape)
         return Filter(ones, ones, ones, lost | (emptied < np.where(beam < 0.01, 0.1, 1e-4)), burial)
+    high_pass, hopeful = _high_pass(grid, profile, peak)
     dead = dead | (emptied < 0.1) | (hopeful < _DEAD / 10)
     flank = np.where(emptied < 0.3, emptied, 1)
     return Filter(low_pass, np.minimum(high_pass, flank), hopeful, dead, burial)
 
 
-def _disc(radius: int) -> Booleans:
-    return np.asarray(np.hypot(*np.mgrid[-radius : radius + 1, -radius : radius + 1]) <= radius)
-
-
 def _end_of_dip(profile: Profile) -> int:
-    """The ring at which a rise from large scales has ended, or 0 if there is no clear rise."""
-    sure = profile.level - 2 * profile.error
-    top = int(np.argmax(np.where(profile.k < 0.5, sure, -np.inf)))
-    if not top or np.min((profile.level + 2 * profile.error)[:top]) > sure[top] - np.log(1.6):
+    """The ring at which a rise from large scales has ended, or 0 if there is no clear rise.
+
+    Each octave is compared with each coarser one, as single rings are too noisy to show a rise.
+    """
+    count = int(np.searchsorted(profile.k, 0.5))
+    ends = np.minimum(np.searchsorted(profile.k, 2 * profile.k[:count]), count)
+    starts = np.arange(count)
+    starts, ends = np.r_[starts, starts, 0 * starts], np.r_[ends, starts + 1, starts + 1]
+    weights, levels = (
+        np.r_[0, np.cumsum(x / profile.error**2)] for x in (1.0, profile.level)
+    )
+    variances = 1 / (weights[ends] - weights[starts])
+    means = (levels[ends] - levels[starts]) * variances
+    rises = means - means[:, None] - 3.5 * np.sqrt(variances + variances[:, None])
+    clear = (rises > np.log(1.15)) & (starts >= ends[:, None])
+    if not clear.any():
         return 0
-    low = int(np.argmin((profile.level + 2 * profile.error)[:top]))
-    return low + int(np.argmax(profile.level[low:] >= sure[top] + np.log(0.95)))
+    top = np.argmax(np.where(clear.any(axis=0), means - 2 * np.sqrt(variances), -np.inf))
+    rising = _rising(profile, ends[top])
+    return max(1, int(np.argmax(rising >= min(means[top] + np.log(0.9), rising[-1]))))
+
+
+def _rising(profile: Profile, end: int) -> Floats:
+    """The levels that never fall and best fit the rings before `end`."""
+    from scipy.optimize import isotonic_regression
+
+    return np.asarray(isotonic_regression(profile.level[:end], weights=profile.error[:end] ** -2).x)
 
 
 def _high_pass(grid: Grid, profile: Profile, peak: int) -> tuple[Floats, Floats]:
@@ -164,63 +190,71 @@ def _high_pass(grid: Grid, profile: Profile, peak: int) -> tuple[Floats, Floats]
     near, far = np.interp([1.3 * edge, 2 * edge], profile.k, profile.level)
     slope = np.clip((near - far) / np.log(2 / 1.3), 0, 3)
     scale = np.clip(grid.k / edge, 0.1 / (edge * max(grid.shape)), 1)
-    left = np.exp(np.minimum(profile.on(grid, profile.level) - profile.level[peak], 0))
+    rising = _rising(profile, peak + 1)
+    left = np.exp(np.interp(grid.k, profile.k[: peak + 1], rising) - rising[-1])
     hopeful = np.where(grid.k < edge, left * scale**slope, 1)
     return hopeful * scale**2, hopeful
 
 
 def _low_pass(
-    spectrum: Floats, grid: Grid, alive: Booleans, samples: float, profile: Profile, peak: int
+    spectrum: Floats,
+    grid: Grid,
+    alive: Booleans,
+    samples: float,
+    profile: Profile,
+    peak: int,
+    dither: float,
 ) -> tuple[Floats, Booleans, float]:
     """The factor, the dead modes and the burial. Rings show a gentle filter, sectors a cliff."""
-    factor, raw = np.ones(grid.mode_shape), np.zeros(grid.mode_shape)
-    level = np.exp(profile.on(grid, profile.level))
-    if profile.drop(peak) > np.log(2):
-        raw = np.exp(profile.on(grid, np.maximum(profile.raw(peak, 1), profile.level)))
-        factor = level / raw
+    level, raw = (np.exp(profile.on(grid, x)) for x in (profile.level, profile.shortfall(peak)[1]))
+    factor = level / raw
 
     # A cliff need not be round: the baselines of an array fill an ellipse, and a scan has one axis.
     sectors = np.rint(np.arctan2(grid.ky, grid.kx) * _SECTORS / np.pi) % _SECTORS
     local = ndimage.median_filter(spectrum, 3, mode="nearest")
-    ragged, tops = np.ones(grid.mode_shape), np.zeros(grid.mode_shape)
+    tops = local.copy()
     for sector in range(_SECTORS):
         own = Profile.of(spectrum, grid, alive & (sectors == sector), samples)
-        first = int(np.searchsorted(own.k, profile.k[peak])) if peak else 0
-        if own.drop(first) > np.log(10):
-            top = np.exp(own.on(grid, np.maximum(own.raw(first, 1), own.level)))
-            ragged = np.where(sectors == sector, np.minimum(3 * local / top, 1), ragged)
-            tops = np.where(sectors == sector, top, tops)
-    # Where the ring as a whole falls, but some of its directions do not, the ring says nothing.
-    if (
-        np.mean((ragged < _DEAD) & (factor > 0.3)) + np.mean((local > 10 * level) & (factor < 0.3))
-        > 0.01
-    ):
+        drop, levels = own.shortfall(int(np.searchsorted(own.k, profile.k[peak])) if peak else 0)
+        if drop > np.log(10):
+            tops = np.where(sectors == sector, np.exp(own.on(grid, levels)), tops)
+    ragged = np.minimum(_TOLERANCE * local / tops, 1)
+    unlike = (ragged < _DEAD) & (factor > 0.3) | (local > 10 * level) & (factor < 0.3)
+    if unlike.sum() > 0.02 * np.count_nonzero(np.maximum(factor, ragged)[grid.k < 0.5] > 0.3):
         factor, raw, level = ragged, tops, local
 
-    if not (factor < _DEAD).any():
-        if factor.min() > 0.2:
-            return factor, factor < 0, 0.0
-        # Rounding or later noise leaves a floor past the cliff, in which there is no source.
-        if np.ptp(profile.level[profile.k > 0.7 * profile.k[-1]]) > 0.5:
-            return factor, factor < 0, 0.0
+    if factor.min() > 0.2:
+        return factor, factor < 0, 0.0
     floor = np.quantile(level[factor < 0.2], 0.25)
+    if floor > 4 * dither**2 and _ends_in_later_noise(profile, peak):
+        return np.ones(grid.mode_shape), factor < 0, 0.0
+    # Rounding leaves a floor past the cliff, in which there is no source.
     factor = factor * np.where(factor < 0.5, np.maximum(1 - 1.5 * floor / level, 0), 1)
     dead = factor < _DEAD
     rim = ndimage.binary_dilation(dead) & ~dead
-    edge = np.median(np.maximum(raw, level)[rim]) if rim.any() else 0.0
+    edge = np.median(raw[rim]) if rim.any() else 0.0
     return factor, dead, float(max(_BURIAL * edge - floor, 0))
 
 
-def _emptied(spectrum: Floats, grid: Grid, alive: Booleans, dead: Booleans) -> Floats:
+def _ends_in_later_noise(profile: Profile, peak: int) -> bool:
+    """Whether the spectrum slopes gently to a white floor, as sky does through a real beam."""
+    loss = profile.shortfall(peak)[1] - profile.level
+    outer = profile.level[(profile.k > 0.38) & (profile.k < 0.55)]
+    half, most = (profile.k[np.argmax(loss >= x)] for x in (np.log(2), 0.85 * loss.max()))
+    white = len(outer) > 1 and np.ptp(outer) < 0.5
+    return bool(white and 1 < loss.max() < np.log(1000) and most > 1.3 * half)
+
+
+def _emptied(spectrum: Floats, grid: Grid, alive: Booleans) -> Floats:
     """Each mode's power over what nearly all modes have at some finer scale, in any direction."""
     rings = np.rint(grid.k * min(grid.shape)).astype(int)
     low = np.zeros(rings.max() + 1)
     # The corners' rings hold too few modes to say anything.
     for ring in range(1, min(grid.shape) // 2 + 1):
-        if (own := spectrum[(rings == ring) & alive & ~dead]).size >= 8:
+        if (own := spectrum[(rings == ring) & alive]).size >= 8:
             low[ring] = np.quantile(own, 0.1)
     envelope = np.maximum.accumulate(low[::-1])[::-1][rings]
-    return np.asarray(spectrum / np.maximum(envelope, 1e-300))
+    return np.asarray(spectrum / np.maximum(envelope, 1e-9 * spectrum + 1e-300))
 
 
 @dataclass(frozen=True)
@@ -248,10 +282,8 @@ class FineScales:
         profile = Profile.of(source / bare, grid, usable, np.inf)
         outermost = usable & (source < 10 * source[usable].min())
         last = np.log(np.median((source / bare)[outermost])) - profile.level.max()
-        fine = profile.k > profile.k[-1] / 4
-        if fine.sum() < 3:
-            return cls(bool(last > np.log(0.01)), False)
-        line = np.polynomial.Polynomial.fit(np.log(profile.k[fine]), profile.level[fine], 1)
-        scatter = np.median(np.abs(profile.level[fine] - line(np.log(profile.k[fine]))))
-        power_law = 0.8 < line.convert().coef[-1] < 5.5 and scatter < 0.1
+        # A power law rises alike in two octaves. The ratio of two Gaussians is flat, or steepens.
+        marks = np.interp(np.log(profile.k[-1] * np.array([0.2, 0.4, 0.8])), np.log(profile.k), profile.level)
+        coarse, fine = np.diff(marks) / np.log(2)
+        power_law = 1 < fine < 5 and abs(fine - coarse) < 0.6 * fine
         return cls(bool(last > np.log(0.01)), bool(last > np.log(0.4) and not power_law))

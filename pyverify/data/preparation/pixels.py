@@ -48,9 +48,22 @@ def quantum(fields: Floats) -> float:
     levels = np.unique(values)
     on_a_lattice = 1 < levels.size < 0.7 * values.size
     step = float(np.quantile(np.diff(levels), 0.25)) if on_a_lattice else 0.0
+    # Tile compression rounds each row to a step of its own.
+    rows = fields[0, :: 1 + fields.shape[1] // 16]
+    gaps = [np.diff(np.sort(row[np.isfinite(row)])) for row in rows if np.isfinite(row).sum() >= 64]
+    steps = [_row_step(own) for own in gaps if own.any()]
+    step = max(step, float(np.median(steps)) if steps else 0.0)
     largest = max(abs(np.nanmax(fields)), abs(np.nanmin(fields)))
     single = largest < 1e38 and np.array_equal(values, values.astype(np.float32))
     return max(step, float(np.spacing(np.float32(largest))) if single else 1e-14 * largest)
+
+
+def _row_step(gaps: Floats) -> float:
+    """The least gap between a row's sorted values if all gaps are multiples of it, and else 0."""
+    gaps = gaps[gaps > 0]
+    multiples = gaps[gaps < 20 * gaps.min()] / gaps.min()
+    whole = len(multiples) >= 8 and np.abs(multiples - np.rint(multiples)).max() < 0.05
+    return float(gaps.min()) if whole else 0.0
 
 
 def photon(fields: Floats) -> float:
@@ -141,6 +154,8 @@ def _blank_commonest(field: Floats, values: Floats, counts: Integers) -> None:
         near = np.abs(values - values[first]) < 4 * spacing
         innocent = sum(field.shape) + counts[near].sum() - counts[first]
         expected = (counts[first - 1] + counts[first + 1]) / 2 - 1
+        if (beside := counts[near].sum() - counts[first]) > 50:
+            expected = max(expected, beside / 6)
     if counts[first] > max(innocent, 10 * np.delete(counts, first).max()):
         field[_beyond_chance(field == values[first], expected)] = np.nan
 

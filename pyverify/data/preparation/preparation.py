@@ -134,7 +134,7 @@ class Preparation:
         """The pieces with the dither added and their small holes filled, and which those were."""
         values, holes = _dithered(pieces, self.dither, self.reach, keep_sources=keep_sources)
         _fill(values, holes, pieces, self.taps)
-        return values, holes
+        return values, _blind(holes, pieces)
 
     def state(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         """A card that JSON can hold, and real arrays, from which `restore` rebuilds it."""
@@ -315,7 +315,7 @@ class _Fit:
         if not self.periodic:
             taps = self._taps(values, holes, lattices)
             _fill(values, holes, self.pieces, taps)
-        self.cleaned, self.holes = values, holes
+        self.cleaned, self.holes = values, _blind(holes, self.pieces)
 
         stack, processing = self.cleaner.stack, self.cleaner.processing
         grid = Grid(self.shape) if stack else prewhitening.fast_grid(self.shape)
@@ -366,7 +366,7 @@ class _Fit:
         for turn in range(_REFITS):
             taps = fitted(trial)
             own = prewhitening.taps_transfer(np.einsum("bbyx->byx", taps), grid)
-            if (level := np.log(np.abs(own)).mean()) < before + 0.01:
+            if abs((level := np.log(np.abs(own)).mean()) - before) < 0.01:
                 break
             before = level
             rng = stream(0, "trial holes", turn)
@@ -405,7 +405,7 @@ class _Fit:
         for band, spectrum in enumerate(spectra):
             beam = beam_power(self.maps, band, grid)
             stated = self.maps.unfiltered or bool(self.cleaner.reader.photons[band])
-            own = filters.infer_filter(spectrum, grid, alive, samples, beam, blur, stated=stated)
+            own = filters.infer_filter(spectrum, grid, alive, samples, beam, dither=self.rounding[band], blurred=not self.periodic, stated=stated)
             found.append(own)
         return grid, found
 
@@ -463,6 +463,9 @@ class _Fit:
             cover
         )
         factors = np.array([line_factors(ratio, len(known), cover) for ratio in ratios])
+        coarse = Grid(preparation.filter_shape)
+        seen = np.array([beam_power(self.maps, band, coarse) > 1e-4 for band in self.bands])
+        factors[~nearest(seen, coarse, grid)] = 1
         # A line at large scales holds little of the power, but much of an extended source's.
         weights = 1 / (0.02 + np.hypot(grid.ky, grid.kx, dtype=np.float32)) ** 2
         if np.sum(ratios * (1 - factors**2) * weights) < 0.03 * len(ratios) * weights.sum():
@@ -518,7 +521,8 @@ class _Fit:
             )
         bare = replace(preparation, lattices=preparation.lattices[:0])
         dropped = float(preparation.grid.total(~bare.kept(preparation.grid)).sum())
-        if dropped and not any(finding.step == "floor" for finding in self.findings):
+        worth = dropped > (not self.cleaner.stack) * 0.01 * preparation.grid.size
+        if worth and not any(finding.step == "floor" for finding in self.findings):
             self._say(
                 "offsets",
                 f"Dropped {dropped:.0f} of {preparation.grid.size * len(self.bands)} modes from "
@@ -569,6 +573,7 @@ def _dithered(
         holes &= ~pieces.sources
     if holes.any():
         prewhitening.interpolate_holes(values, holes)
+        np.copyto(values, pieces.values, where=holes[:, None] & (pieces.clipped != 0))
     return values, holes
 
 
@@ -579,6 +584,14 @@ def _fill(values: Floats, holes: Booleans, pieces: Pieces, taps: Floats) -> None
             pieces.values[pieces.clipped != 0],
         )
         prewhitening.fill_holes(values, holes, taps, rng, pieces.clipped, limits)
+
+
+def _blind(holes: Booleans, pieces: Pieces) -> Booleans:
+    """The holes that show nothing of a source. A clipped pixel shows that it passed the limit.
+
+    To leave those out would select pixels by their value, which passes for non-Gaussian noise.
+    """
+    return holes & ~pieces.clipped.any(axis=1)
 
 
 def _label(origin: Integers) -> int:
