@@ -52,7 +52,11 @@ class Pipeline:
 
     def cliff(self):
         edge, ratio = self.finest(), self.rng.uniform(1, 1.6)
-        size = [np.hypot, lambda y, x: np.hypot(y / ratio, x), lambda y, x: np.maximum(abs(y), abs(x))]
+        size = [
+            np.hypot,
+            lambda y, x: np.hypot(y / ratio, x),
+            lambda y, x: np.maximum(abs(y), abs(x)),
+        ]
         size = size[self.rng.integers(3)](KY, KX)
         self.through(size < edge)
         self.left &= size < edge * self.zoom

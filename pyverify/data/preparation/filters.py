@@ -157,9 +157,7 @@ def _end_of_dip(profile: Profile) -> int:
     ends = np.minimum(np.searchsorted(profile.k, 2 * profile.k[:count]), count)
     starts = np.arange(count)
     starts, ends = np.r_[starts, starts, 0 * starts], np.r_[ends, starts + 1, starts + 1]
-    weights, levels = (
-        np.r_[0, np.cumsum(x / profile.error**2)] for x in (1.0, profile.level)
-    )
+    weights, levels = (np.r_[0, np.cumsum(x / profile.error**2)] for x in (1.0, profile.level))
     variances = 1 / (weights[ends] - weights[starts])
     means = (levels[ends] - levels[starts]) * variances
     rises = means - means[:, None] - 3.5 * np.sqrt(variances + variances[:, None])
@@ -283,7 +281,9 @@ class FineScales:
         outermost = usable & (source < 10 * source[usable].min())
         last = np.log(np.median((source / bare)[outermost])) - profile.level.max()
         # A power law rises alike in two octaves. The ratio of two Gaussians is flat, or steepens.
-        marks = np.interp(np.log(profile.k[-1] * np.array([0.2, 0.4, 0.8])), np.log(profile.k), profile.level)
+        marks = np.interp(
+            np.log(profile.k[-1] * np.array([0.2, 0.4, 0.8])), np.log(profile.k), profile.level
+        )
         coarse, fine = np.diff(marks) / np.log(2)
         power_law = 1 < fine < 5 and abs(fine - coarse) < 0.6 * fine
         return cls(bool(last > np.log(0.01)), bool(last > np.log(0.4) and not power_law))

@@ -405,7 +405,16 @@ class _Fit:
         for band, spectrum in enumerate(spectra):
             beam = beam_power(self.maps, band, grid)
             stated = self.maps.unfiltered or bool(self.cleaner.reader.photons[band])
-            own = filters.infer_filter(spectrum, grid, alive, samples, beam, dither=self.rounding[band], blurred=not self.periodic, stated=stated)
+            own = filters.infer_filter(
+                spectrum,
+                grid,
+                alive,
+                samples,
+                beam,
+                dither=self.rounding[band],
+                blurred=not self.periodic,
+                stated=stated,
+            )
             found.append(own)
         return grid, found
 
