@@ -126,6 +126,7 @@ def _powers(axes: Axes, result: Ceiling, palette: Palette) -> None:
         axes.loglog(picture.k, np.multiply(picture.source, max(first.noise)), color=palette[name])
     lowest = min((value for value in first.noise if value > 0), default=1)
     axes.set_ylim(lowest / 30, 3 * max(lowest, *first.noise))
+    plain_log_ticks(axes.xaxis)
 
 
 def _histogram(axes: Axes, result: Ceiling, palette: Palette) -> None:
