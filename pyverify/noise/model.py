@@ -18,7 +18,7 @@ from pyverify.core.errors import InputError
 from pyverify.core.grid import Grid, power
 from pyverify.core.record import Parameters
 from pyverify.core.seeds import stream
-from pyverify.core.templates import Source, Template
+from pyverify.core.templates import COMPACT, Source, Template
 from pyverify.core.threads import thread_map
 from pyverify.core.types import Booleans, Complexes, Floats
 from pyverify.noise.counts import Clustering, Confusion
@@ -236,6 +236,8 @@ class NoiseModel(Parameters):
 
     def _density(self, part: Component, modes: Modes, latent: dict[str, Floats]) -> Floats:
         density = part.density(self.grid, modes, dict(part) | latent)
+        if part.per_beam:
+            density = density / COMPACT.on(self.grid, self.beam).peak ** 2
         return density * self.beam_power.ravel()[modes] if part.through_beam else density
 
     @cached_property

@@ -36,9 +36,12 @@ class Component(Parameters):
 
     Attributes:
         through_beam: Whether the beam smooths it.
+        per_beam: It is a surface brightness in a map of flux per beam, so its amplitude is also
+            multiplied by the beam's area in pixels, as that of unresolved sources is.
     """
 
     through_beam: bool = True
+    per_beam: bool = Field(False, exclude_if=lambda scaled: not scaled)
 
     @property
     def laws(self) -> dict[str, LatentLaw]:

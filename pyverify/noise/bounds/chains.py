@@ -206,7 +206,7 @@ class SourceSampler:
     def slowness(self) -> float:
         """Roughly how much longer a sweep takes than with a narrow beam on white noise."""
         _, rows, down, across = self.couplings
-        work = 0.5 + rows.shape[1] / 600 + (down.size + across.size) / 400
+        work = 0.6 + rows.shape[1] / 700 + (down.size + across.size) / 1600
         return max(1, work) * (1 if self.density is None else 2)
 
     def draw(self, rng: np.random.Generator) -> Sky:

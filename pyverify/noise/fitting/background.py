@@ -3,6 +3,7 @@
 The spectrum is split as S(k) = white + shot·B²(k) + a remainder that is nowhere negative.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -15,6 +16,12 @@ from pyverify.noise.fitting.patches import Patches, Spectrum, group_means
 
 _CHANCE = 3
 """How many errors a cell of the spectrum may lie under the white noise and the sources."""
+
+_LEEWAY = 1.1
+"""One direction may be this much quieter than the rest: σ_MF is that of a round filter too."""
+
+_BEAM_FAULT = 1.03
+"""Where the sources fade into the noise, a slight error in the beam must not set either level."""
 
 _BEAM_SCALE = 0.25
 """The sources' power is read where B² is under this, as clustering adds least there."""
@@ -41,16 +48,30 @@ class Background:
     @classmethod
     def of(cls, patches: Patches) -> Self:
         """The two levels that fit the fine scales, lowered until no cell lies under their sum."""
-        cells = patches.cells
-        top, fine = cells.power * (1 + _CHANCE * cells.error), cells.beam < _BEAM_SCALE
-        white, shot, expected = float(cells.power.min()), 0.0, cells.power
+        rings, cells = patches.rings, patches.cells
+        beams = np.r_[rings.beam, cells.beam]
+        limits = np.concatenate(
+            [x.power * (more + _CHANCE * x.error) for x, more in ((rings, 1), (cells, _LEEWAY))]
+        )
+        weights = (rings.beam < _BEAM_SCALE) / (rings.power * rings.error) ** 2
+        white, shot, error = float(rings.power.min()), 0.0, math.inf
+        if not weights.any():
+            return cls(patches, white, shot, error)
         for _ in range(8):
-            weights = fine / (expected * cells.error) ** 2
-            shot, error = _level(cells.power - white, top - white, cells.beam, weights)
-            rest, floor = shot * cells.beam, shot * cells.beam <= max(white, shot * cells.beam.min())
-            level = _level((cells.power - rest)[floor], (top - rest)[floor], 1.0, weights[floor] + 1e-300)
-            white = max(level[0], 1e-3 * float(cells.power.min()))
-            expected = white + rest
+            curvature = weights @ rings.beam**2
+            shot, error = (
+                weights @ (rings.beam * (rings.power - white)) / curvature,
+                curvature**-0.5,
+            )
+            strong = shot * beams > white / 2
+            shot = max(np.min((limits[strong] - white) / beams[strong], initial=shot), 0)
+            rest = shot * rings.beam
+            quiet = weights * (rest <= max(0.03 * white, 3 * rest.min())) + 1e-300
+            level = np.average(rings.power - rest, weights=quiet)
+            weak = (shot * beams <= 0.03 * white) | (beams <= 3 * beams.min())
+            white = max(np.min((limits - shot * beams)[weak], initial=level), 1e-3 * white)
+        white = np.min((limits * _BEAM_FAULT - shot * beams)[~strong], initial=white)
+        white, shot, error = float(white), float(shot), float(error)
         return cls(patches, white, shot, error)
 
     @property
@@ -79,7 +100,10 @@ class Background:
     @cached_property
     def noise_filter(self) -> Floats:
         """Passes the modes that hold little but white noise."""
-        return np.asarray((self.white / self.explained(power(self.patches.transfer))) ** 3 * (1 - power(self.patches.transfer)) ** 4)
+        return np.asarray(
+            (self.white / self.explained(power(self.patches.transfer))) ** 3
+            * (1 - power(self.patches.transfer)) ** 4
+        )
 
     @cached_property
     def noise(self) -> Floats:
@@ -117,18 +141,6 @@ class Background:
         response = float(np.sum(taps**order) / np.sum(taps**2) ** (order / 2))
         mean, error = group_means(hermite, patches.groups)
         return mean / response, error / response
-
-
-def _level(
-    values: Floats, limits: Floats, shape: Floats | float, weights: Floats
-) -> tuple[float, float]:
-    """The multiple of `shape` that fits the values and passes no limit, and its error."""
-    shape = np.maximum(np.broadcast_to(shape, values.shape), 1e-30)
-    curvature = max(float(weights @ shape**2), 1e-300)
-    best = float(weights @ (shape * values)) / curvature
-    # A cell where the shape has no power says nothing of its multiple.
-    telling = shape > 1e-2 * shape.max()
-    return max(min(best, float((limits / shape)[telling].min())), 0.0), curvature**-0.5
 
 
 def _unbiased(rings: Spectrum) -> Floats:

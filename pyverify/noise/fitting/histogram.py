@@ -8,18 +8,19 @@ Gaussian noise of variance v, the characteristic function of a pixel is
 Neighbouring pixels are not independent, so the errors come from the scatter between blocks.
 """
 
+import copy
 import itertools
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from pyverify.core.grid import Grid, power
 from pyverify.core.types import Complexes, Floats
-from pyverify.noise.counts import Population
+from pyverify.noise.counts import Clustering, Population
 from pyverify.noise.fitting.background import Background
+from pyverify.noise.fitting.patches import Patches
 
 FAINTEST = 0.2
 """Fainter sources than this, in units of the filter's error, are counted as Gaussian noise."""
@@ -30,6 +31,7 @@ BRIGHTEST = 400
 _BINS_PER_SIGMA = 10
 _FLUXES_PER_NODE = 8
 _RESPONSES = 48
+_LAST_T = 8
 _RARE = 1e-10
 
 _BEND = 0.8
@@ -43,14 +45,16 @@ class View:
     """The patches through the matched filter for a point source.
 
     Attributes:
-        values: In units of `sigma`, at every pixel.
+        gain: The filter, which gives values in units of `sigma`.
+        inside: Those values at the pixels that no gap affects.
         sigma: The width of their histogram's core, as the peak of a source.
         response: To a source that peaks at 1, on a grid of its own, at some places within a pixel.
-        noise, beam: The variance in `values` from white noise, and from shot noise, of unit power.
+        noise, beam: The variance in them from white noise, and from shot noise, of unit power.
     """
 
     background: Background
-    values: Floats
+    gain: Complexes
+    inside: Floats
     sigma: float
     response: Floats
     noise: float
@@ -65,27 +69,27 @@ class View:
         gain = beam.conj() / background.spectrum(grid) * patches.high_pass(grid)
         source = gain * beam / np.fft.irfft2(beam, grid.shape).max()
         scale = float(np.fft.irfft2(source, grid.shape).max())
-        values = patches.filtered(matched(background)) / scale
-        low, middle = np.quantile(values[patches.inside][::3], [0.1587, 0.5])
-        sigma = float(middle - low)
+        whole = patches.transfer.conj() / background.spectrum(patches.grid) / scale
+        values = patches.filtered(whole)[patches.inside]
+        sigma = core_width(values)
         shifts = itertools.product((-1 / 3, 0, 1 / 3), repeat=2)
         phases = np.array([np.exp(2j * np.pi * (grid.ky * y + grid.kx * x)) for y, x in shifts])
         response = np.fft.irfft2(source * phases, grid.shape) / scale
         variances = power(gain) / (scale * sigma) ** 2 / grid.size
         noise, shot = (float(grid.total(variances * x)) for x in (1, power(beam)))
-        values = (values - values[patches.inside].mean()) / sigma
-        return cls(background, values, sigma, response, noise, shot)
+        inside = (values - values.mean()) / sigma
+        return cls(background, whole / sigma, inside, sigma, response, noise, shot)
 
-    @cached_property
-    def inside(self) -> Floats:
-        """The values that no gap affects."""
-        return np.asarray(self.values[self.background.patches.inside])
+    def apply(self, patches: Patches) -> Floats:
+        """Any patches of that shape, through the same filter."""
+        values = patches.filtered(self.gain)
+        return np.asarray(values - values[patches.inside].mean())
 
 
-def matched(background: Background) -> Complexes:
-    """The matched filter for a point source on the patches' modes, but for a factor."""
-    patches = background.patches
-    return np.asarray(patches.transfer.conj() / background.spectrum(patches.grid))
+def core_width(values: Floats) -> float:
+    """The σ of a Gaussian with the same lower half, which sources hardly touch."""
+    low, middle = np.quantile(values[::3], [0.1587, 0.5])
+    return float(middle - low)
 
 
 class Histogram:
@@ -117,6 +121,7 @@ class Histogram:
         self._t = 2 * np.pi * np.fft.rfftfreq(size, 1 / _BINS_PER_SIGMA)
         self._exponent, self._area = self._one_source()
         self._window = np.sinc(np.fft.rfftfreq(size)) * np.exp(1j * self._t * self.bins[0])
+        self._pairs = np.zeros(len(self._t), complex)
         self._total = float(np.mean(values**2, dtype=float))
 
     def population(self, parameters: Floats) -> Population:
@@ -131,6 +136,28 @@ class Histogram:
     def expected(self, parameters: Floats) -> Floats:
         """The pixels in each bin."""
         return np.asarray(self._law(parameters)[0] * self.observed.sum())
+
+    def clustered(self, parameters: Floats, clustering: Clustering) -> Self:
+        """The same histogram, if sources with about those counts cluster so.
+
+        To first order in their correlation ξ, log φ gains ½ Σ_xy F(x) ξ(x − y) F(y), with
+        F = Σ_S λ(S) [exp(−itS·r) − 1]. Its Gaussian part is left to v.
+        """
+        response, rates = self.view.response[len(self.view.response) // 2], self._rates(parameters)
+        grid, t = Grid(response.shape), np.linspace(0, _LAST_T**0.5, 48) ** 2
+        table = np.linspace(-1, 1, 1025) ** 3 * t[-1] * np.abs(response).max()
+        field = np.interp(
+            t[:, None, None] * response, table, np.expm1(-1j * np.outer(table, self._flux)) @ rates
+        )
+        real, imaginary, line = map(grid.forward, (field.real, field.imag, response))
+        pairs = power(real) - power(imaginary) + 2j * (real * imaginary.conj()).real
+        pairs += (rates @ self._flux * t[:, None, None]) ** 2 * power(line)
+        term = grid.total(pairs * clustering.contrast_spectrum(grid)) / 2
+        other = copy.copy(self)
+        other._pairs = (
+            np.interp(self._t, t[1:], term[1:] / t[1:] ** 3) * np.minimum(self._t, t[-1]) ** 3
+        )
+        return other
 
     def fit(self) -> tuple[Floats, Floats]:
         """The most probable parameters, and their covariance."""
@@ -180,7 +207,11 @@ class Histogram:
         noise = min(background.white * self.view.noise, 1) * (background.depth_levels - 1)
         variances = np.maximum(math.exp(parameters[-2]) + noise, 0.02)
         gaussian = np.exp(-np.outer(variances, t**2) / 2).mean(axis=0)
-        phi = np.exp(terms.sum(axis=0) - 1j * t * parameters[-1]) * gaussian * self._window
+        phi = (
+            np.exp(terms.sum(axis=0) + self._pairs - 1j * t * parameters[-1])
+            * gaussian
+            * self._window
+        )
         slopes = [*(self._basis.T @ terms), -math.exp(parameters[-2]) * t**2 / 2, -1j * t]
         law = np.maximum(np.fft.irfft(phi), 0) + _RARE
         return law, np.fft.irfft(phi * np.array(slopes))

@@ -109,7 +109,9 @@ class Patches:
         grid, known = self.grid, np.isfinite(self.values)
         # Without more room, the mean would reach round to the far edge.
         wide = round(3 * _SMOOTH_BEAMS * self.fwhm)
-        room = Grid((fft.next_fast_len(grid.shape[0] + wide), fft.next_fast_len(grid.shape[1] + wide, True)))
+        room = Grid(
+            (fft.next_fast_len(grid.shape[0] + wide), fft.next_fast_len(grid.shape[1] + wide, True))
+        )
         low_pass, fine = 1 - self.high_pass(room), np.where(known, self.values, 0)
         for values, seen in zip(fine, known, strict=True):
             both = fft.rfft2(np.array([values, seen]), room.shape) * low_pass

@@ -1,0 +1,153 @@
+"""The gate: a fitted model must reproduce statistics of the maps that it was not fitted to.
+
+A large map shows the slightest fault of any model, so each check allows `SIGMAS` errors and, on top
+of that, a difference that is too small to move η.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from pyverify.core.estimate import Estimate
+from pyverify.core.grid import power
+from pyverify.core.record import Value
+from pyverify.core.seeds import stream
+from pyverify.core.templates import Template
+from pyverify.core.threads import serial_blas, thread_map
+from pyverify.core.types import Complexes, Floats
+from pyverify.noise.bounds.chains import Control
+from pyverify.noise.fitting.patches import Patches, group_means
+from pyverify.noise.fitting.sky import SkyFit
+from pyverify.noise.model import draw_modes
+
+SIGMAS = 4
+_RUNG_PIXELS = 2**19
+_PROBE = 0.02
+
+
+class Check(Value):
+    """One statistic, in the maps and in the model.
+
+    Attributes:
+        name: A phrase for it.
+        error: Of the difference.
+    """
+
+    name: str
+    maps: float
+    model: float
+    error: float
+    passed: bool
+
+    @classmethod
+    def of(
+        cls, name: str, maps: float, model: float, error: float, below: float, above: float
+    ) -> "Check":
+        """The maps may lie that far below and above the model, besides chance."""
+        passed = -below - SIGMAS * error <= maps - model <= above + SIGMAS * error
+        return cls(name=name, maps=maps, model=model, error=error, passed=passed)
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.maps:.3g} in the maps, {self.model:.3g} in the model)"
+
+
+def check_model(fit: SkyFit) -> list[Check]:
+    """The checks that hold for every template."""
+    return [*_noise(fit), *_sources(fit), *_scales(fit)]
+
+
+def check_rung(fit: SkyFit, template: Template, control: Control, spare: float) -> Check | None:
+    """The score that was fitted to the real maps must gain about as much on the model's.
+
+    Args:
+        spare: The factor by which the bound is over the model's own η, for the power that was
+            handed over. The real maps may gain that much more than the model's do.
+    """
+    if control.grid is None:
+        return None
+    model = fit.model.replace(shape=control.grid.shape)
+    matched, grid = model.matched_filter(template), model.grid
+
+    def rung(index: int) -> float:
+        """2 E[t·∇f] − E[f²], with the derivative along a white probe. The filter's own is 1."""
+        x = draw_modes(model, [index], fit.seed + 1)[0] * np.sqrt(matched.precision)
+        probe = grid.forward(stream(fit.seed, "probe", index).standard_normal(grid.shape))
+        score = control.score(x)
+        slope = (control.score(x + _PROBE * probe) - score) / _PROBE
+        terms = 2 * (slope * probe.conj()).real - power(score)
+        return float(np.sum(matched.band * (terms - 2 * power(probe) + power(x))))
+
+    with serial_blas():
+        gains = Estimate.from_samples(
+            list(thread_map(rung, range(max(8, _RUNG_PIXELS // grid.size))))
+        )
+    real, twin = control.rung, 1 + gains.value
+    error = math.hypot(real.error, gains.error)
+    name = f"the best estimator's gain for {template.name}"
+    return Check.of(name, real.value, twin, error, 0.1 * twin, (1.03 * spare - 1) * abs(twin))
+
+
+def _noise(fit: SkyFit) -> Iterator[Check]:
+    """The white noise must be Gaussian, but for a scatter in depth that the bound allows for."""
+    background = fit.background
+    skewness, error = background.pixel_cumulant(3)
+    yield Check.of("the skewness of the pixels' noise", skewness, 0, error, 0.1, 0.1)
+    kurtosis, error = background.pixel_cumulant(4)
+    yield Check.of("the kurtosis of the pixels' noise", kurtosis, 0, min(error, 0.1), 0.05, 0.6)
+
+
+def _sources(fit: SkyFit) -> Iterator[Check]:
+    """The counts must fit into the spectrum, and predict both tails of the histogram."""
+    background, histogram = fit.background, fit.histogram
+    error = background.shot_error / background.shot
+    needed = 1 - min(histogram.unresolved(fit.parameters), 0) / background.shot
+    yield Check.of("the spectrum's power over the sources'", 1 / needed, 1, error, 0.1, 0)
+
+    expected, (low, high) = histogram.expected(fit.parameters), np.array([-2.5, 2.5])
+    for name, shape in (
+        ("the histogram's negative tail", lambda x: np.clip(low - x, 0, 2)),
+        ("the histogram's core", lambda x: np.exp(-2 * x**2)),
+        ("the histogram's positive tail", lambda x: np.clip(x - high, 0, 2)),
+    ):
+        real, error = group_means(shape(histogram.view.inside), fit.patches.groups)
+        model = float(shape(histogram.bins) @ expected / expected.sum())
+        leeway = min(0.15 * model, 0.005)
+        yield Check.of(name, real, model, error, leeway, leeway)
+
+    if fit.patchiness is not None:
+        model, (_, real), (_, error) = (
+            (fit.clustering.rms**2 if fit.clustering else 0),
+            *fit.patchiness,
+        )
+        yield Check.of(
+            "the variance of the sources' density", real, model, error, math.inf, 0.1 + model
+        )
+
+
+def _scales(fit: SkyFit) -> Iterator[Check]:
+    """Point sources fix the skewness at every scale. Other emission may add to it at broad ones."""
+    patches, gain = fit.patches, fit.histogram.view.gain
+    views: dict[str, tuple[Complexes, float]] = {
+        "finer": (gain * (patches.grid.k * patches.fwhm) ** 2, 0.2),
+        "broader": (gain * np.abs(patches.transfer) ** 2, math.inf),
+    }
+    for name, (transfer, above) in views.items():
+        (real, error), (model, more) = (_skewness(x, transfer) for x in (patches, fit.twin))
+        yield Check.of(
+            f"the skewness at scales {name} than the beam",
+            real,
+            model,
+            math.hypot(error, more),
+            0.2 * abs(model),
+            above * abs(model),
+        )
+
+
+def _skewness(patches: Patches, transfer: Complexes) -> tuple[float, float]:
+    """Of values that are clipped at 4σ, so that a few bright sources do not decide it."""
+    values: Floats = patches.filtered(transfer)[patches.inside]
+    low, middle, high = np.quantile(values[::3], [0.1587, 0.5, 0.8413])
+    values = np.clip((values - middle) * 2 / (high - low), -4, 4)
+    values = (values - values.mean()) / values.std()
+    return group_means(values * (values * values - 3), patches.groups)

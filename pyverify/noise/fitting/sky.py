@@ -1,0 +1,211 @@
+"""The fit itself: counts, clustering, white noise and the remaining spectrum, as a noise model."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from pyverify.core.errors import InputError
+from pyverify.core.estimate import Estimate
+from pyverify.core.grid import power
+from pyverify.core.seeds import stream
+from pyverify.core.templates import COMPACT
+from pyverify.core.types import Floats
+from pyverify.noise.counts import Clustering, TabulatedCounts
+from pyverify.noise.fitting.background import Background
+from pyverify.noise.fitting.histogram import BRIGHTEST, Histogram, View, core_width
+from pyverify.noise.fitting.patches import Patches
+from pyverify.noise.model import NoiseModel
+from pyverify.noise.spectra import TabulatedSpectrum
+
+_TWIN_PIXELS = 2**20
+_LEAST_TRIAL = 0.1
+_MOST_VARIANCE = 0.8
+_DETECTED = 2.5
+_MODEL_BEAMS = 32
+
+
+class UnfitError(InputError):
+    """The maps hold nothing that sources on white noise could be fitted to. The text says why."""
+
+
+@dataclass(frozen=True, eq=False)
+class SkyFit:
+    """What was fitted to some patches.
+
+    Attributes:
+        parameters, covariance: Those of `histogram`.
+        pixel: The pixel's side in arcseconds.
+        patchiness: The variance of the logarithm of the sources' density. It may be negative.
+        clustering: As much of that as is significant, and as the spectrum has room for.
+    """
+
+    histogram: Histogram
+    parameters: Floats
+    covariance: Floats
+    pixel: float
+    seed: int
+    patchiness: Estimate | None = None
+    clustering: Clustering | None = None
+
+    @classmethod
+    def of(cls, patches: Patches, pixel: float, seed: int) -> Self:
+        """Fit the spectrum, then the counts, and then the clustering."""
+        background = Background.of(patches)
+        if background.noise_share < 0.5:
+            raise UnfitError(
+                "their finest scales are not white noise, so the instrument's noise cannot be told "
+                "from the sky"
+            )
+        if background.shot < 5 * background.shot_error:
+            raise UnfitError("their spectrum has no part with the beam's shape")
+        view = View.of(background)
+        if np.abs(view.inside).max() > BRIGHTEST:
+            raise UnfitError(f"they hold objects over {BRIGHTEST} times the noise, to be masked")
+        histogram = Histogram(view)
+        fit = cls(histogram, *histogram.fit(), pixel, seed)._with_clustering()
+        if fit.clustering is None:
+            return fit
+        # Sources that gather pass for brighter ones, so both are fitted again.
+        clustering, glow = fit.clustering, fit.mean_flux * fit.clustering.rms
+        for _ in range(4):
+            histogram = histogram.clustered(fit.parameters, clustering)
+            fit = cls(histogram, *histogram.fit(), pixel, seed)
+            clustering = fit._clustering(min(glow / fit.mean_flux, _MOST_VARIANCE**0.5))
+        return fit._with_clustering()
+
+    @property
+    def background(self) -> Background:
+        """The spectrum in parts."""
+        return self.histogram.view.background
+
+    @property
+    def patches(self) -> Patches:
+        """The maps."""
+        return self.background.patches
+
+    @cached_property
+    def area(self) -> float:
+        """The beam's, in pixels."""
+        return 1 / COMPACT.on(self.patches.grid, self.patches.beam).peak
+
+    @cached_property
+    def counts(self) -> TabulatedCounts:
+        """By the sources' peaks, in the map's unit."""
+        flux = self.histogram.nodes * self.histogram.view.sigma
+        dn_ds = np.exp(np.maximum(self.parameters[:-2], -60)) / flux * (3600 / self.pixel) ** 2
+        return TabulatedCounts(flux=tuple(flux), dn_ds=tuple(dn_ds))
+
+    @property
+    def counted(self) -> float:
+        """The shot power of those counts."""
+        return self.histogram.population(self.parameters).cumulant(2) * self.area**2
+
+    @property
+    def mean_flux(self) -> float:
+        """The mean of the map that those counts give."""
+        return self.histogram.population(self.parameters).cumulant(1) * self.area
+
+    @property
+    def unresolved(self) -> float:
+        """The shot power of fainter sources, which are as good as Gaussian."""
+        return max(self.histogram.unresolved(self.parameters), 0)
+
+    @cached_property
+    def model(self) -> NoiseModel:
+        """With the remaining spectrum as Gaussian noise.
+
+        It counts as sky at the scales where the sources outshine the white noise, and as the
+        instrument's at the others. That matters only once the beam is changed.
+        """
+        background, rings = self.background, self.patches.rings
+        explained = background.explained(rings.beam)
+        rest = np.maximum(
+            rings.power - explained - self._clustered(self.clustering), 1e-4 * explained
+        )
+        sky = (self.unresolved + rest * background.shot / explained) / self.area**2
+        instrument, k = rest * background.white / explained, tuple(rings.k)
+        side = max(128, 2 ** math.ceil(math.log2(_MODEL_BEAMS * self.patches.fwhm / 1.3)))
+        return NoiseModel(
+            shape=(side, side),
+            pixel=self.pixel,
+            beam=self.patches.beam,
+            floor=background.white**0.5,
+            counts=self.counts,
+            clustering=self.clustering,
+            spectrum={
+                "sky": TabulatedSpectrum(k=k, power=tuple(sky), per_beam=True),
+                "instrument": TabulatedSpectrum(k=k, power=tuple(instrument), through_beam=False),
+            },
+        )
+
+    @cached_property
+    def twin(self) -> Patches:
+        """Maps drawn from the model, with the gaps and the depth of the real ones."""
+        grid = self.patches.grid
+        count = max(1, round(_TWIN_PIXELS / grid.size))
+        faint = 1e-3 * self.model.white_floor
+        sky = self.model.replace(shape=grid.shape, floor=faint).draw(count, seed=self.seed)
+        noise = stream(self.seed, "twin").standard_normal(sky.shape)
+        noise *= np.sqrt(self.background.white * np.resize(self.background.depth, sky.shape))
+        return self.patches.with_values(sky + noise)
+
+    def _clustering(self, rms: float) -> Clustering:
+        fwhm = self.patches.fwhm
+        return Clustering(rms=rms, inner=round(0.7 * fwhm, 2), outer=round(40 * fwhm))
+
+    def _clustered(self, clustering: Clustering | None) -> Floats:
+        """The power that the clustering adds to each ring."""
+        rings, grid = self.patches.rings, self.patches.grid
+        if clustering is None:
+            return np.zeros(len(rings.k))
+        contrast = np.interp(rings.k, grid.kx[0], clustering.contrast_spectrum(grid)[0])
+        return np.asarray(self.mean_flux**2 * contrast * rings.beam)
+
+    def _with_clustering(self) -> Self:
+        """Place the maps between a twin with no clustering and one with all that there is room for."""
+        rings, unit = self.patches.rings, self._clustering(_LEAST_TRIAL**0.5)
+        explained, needed = self.background.explained(rings.beam), self._clustered(unit)
+        telling = needed / explained > 0.2 * np.max(needed / explained)
+        room = (rings.power * (1 + 2 * rings.error) - explained)[telling] / needed[telling]
+        most = min(float(room.min()) * _LEAST_TRIAL, _MOST_VARIANCE)
+        trial = max(most, _LEAST_TRIAL)
+        (real, error), (none, more) = self._glow(self.patches), self._glow(self.twin)
+        much, _ = self._glow(replace(self, clustering=self._clustering(trial**0.5)).twin)
+        scale = trial / max(much - none, 2 * more)
+        found = Estimate(value=(real - none) * scale, error=math.hypot(error, more) * scale)
+        if found.value < _DETECTED * found.error or most <= 0:
+            plain = replace(self, patchiness=found)
+            vars(plain).update(twin=self.twin)
+            return plain
+        clustering = self._clustering(min(found.value, most) ** 0.5)
+        return replace(self, patchiness=found, clustering=clustering)
+
+    def _glow(self, patches: Patches) -> tuple[float, float]:
+        """How much more emission goes with each peak at the scales of clustering, and its error.
+
+        A peak brings its own source's emission at every scale, and that of fainter neighbours only
+        where sources cluster. Peaks are found in fine modes and compared in broad ones, so Gaussian
+        emission gives nothing, whatever its spectrum.
+        """
+        grid, inside = patches.grid, patches.inside
+        scale = grid.k * patches.fwhm
+        fine = patches.filtered(self.histogram.view.gain * np.clip(10 * scale - 2, 0, 1))
+        fine /= core_width(fine[inside])
+        peaks = np.maximum(fine, 0) ** 3 / (fine**2 + 4)
+        used = (scale > 0.025) & (scale < 0.22)
+        passed = np.where(used, patches.transfer * patches.high_pass(grid), np.inf)
+        density, emission = (
+            grid.forward((x - x[inside].mean()) * inside)[:, used]
+            for x in (peaks, patches.filtered(1 / passed))
+        )
+        whole = self.background.spectrum(grid)[used] / power(patches.transfer[used])
+        weights = 1 / np.maximum(whole - self.counted / 2, whole / 2)
+        cross, auto = (density * emission.conj()).real, power(density)
+        own = np.sum(weights * cross) / np.sum(weights * auto)
+        shape = self._clustering(1).spectrum(grid)[used]
+        lever = weights * (shape - np.average(shape, weights=weights))
+        terms = lever * (cross / own - auto) / (lever @ shape * auto.sum() / len(shape))
+        return float(terms.sum()), math.sqrt(np.sum(terms**2) / inside.mean())
