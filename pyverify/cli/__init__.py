@@ -16,6 +16,7 @@ from pyverify.cli.battery import battery
 from pyverify.cli.campaign import campaign
 from pyverify.cli.ceiling import ceiling
 from pyverify.cli.certify import certify
+from pyverify.cli.fit import fit
 from pyverify.cli.models import models
 from pyverify.cli.observe import observe
 from pyverify.cli.prove import prove
@@ -33,7 +34,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (ceiling, certify, train, register, observe, simulate, models, battery, prove):
+for command in (ceiling, fit, certify, train, register, observe, simulate, models, battery, prove):
     app.command()(command)
 app.add_typer(campaign)
 

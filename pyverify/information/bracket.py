@@ -1,7 +1,8 @@
 """The ceiling of any noise: the best of what it knows, and of what the ladder finds in its maps."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pyverify.core.effort import Effort
 from pyverify.core.estimate import Bound, Estimate
@@ -59,13 +60,17 @@ def find_cells(noise: Noise, templates: Sequence[Template], options: Options) ->
 
 
 def _cell(template: str, evidence: list[Evidence]) -> Cell:
-    lower, upper = tightest_lower(evidence), tightest_upper(evidence)
+    lower = tightest_lower(evidence)
+    evidence = [_reconciled(found, lower) for found in evidence]
+    upper, reasons = tightest_upper(evidence), [found.details.withheld for found in evidence]
     details = Details()
     for found in evidence:
         news = {name: getattr(found.details, name) for name in found.details.model_fields_set}
         if "sigma_mf" in news and details.sigma_mf:
             news |= _remeasured(details, news["sigma_mf"])
         details = details.model_copy(update=news)
+    withheld = None if upper else " ".join(filter(None, reasons)) or None
+    details = details.model_copy(update={"withheld": withheld})
     tiers = None
     for gaussian in filter(None, (found.surrogate for found in evidence)):
         settled = lower.over(_ONE) == gaussian
@@ -86,6 +91,17 @@ def _cell(template: str, evidence: list[Evidence]) -> Cell:
         notes=[note for found in evidence for note in found.notes],
         theorems=list(dict.fromkeys(name for found in evidence for name in found.theorems)),
     )
+
+
+def _reconciled(found: Evidence, lower: Bound) -> Evidence:
+    """An upper bound that rests on an assumption yields to the lower bound, which needs none."""
+    upper = found.upper
+    if upper is None or upper.assumes is None or upper.value >= lower.value:
+        return found
+    if lower.value - upper.value < 2 * math.hypot(lower.error, upper.error):
+        return replace(found, upper=upper.model_copy(update={"value": lower.value}))
+    text = f"The {upper.method} gives η ≤ {upper}, which the gain in the maps refutes."
+    return Evidence(details=Details(withheld=text))
 
 
 def _remeasured(details: Details, sigma: float) -> dict[str, float | None]:

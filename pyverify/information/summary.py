@@ -28,6 +28,7 @@ def summarise(result: Ceiling, *, verbose: bool = True) -> Summary:
     gains = any(cell.verdict == "gain" for cell in cells)
     parts.append(f"{_ETA} {_TIME[result.integrates_down]}" if gains else _ETA)
     parts += dict.fromkeys(x.upper.assumes for x in cells if x.upper and x.upper.assumes)
+    parts += dict.fromkeys(f"No upper bound is given. {x.withheld}" for x in cells if x.withheld)
     if verbose:
         parts.append(Table(("", *(cell.template for cell in cells)), _details(cells)))
     notes = [note for cell in cells for note in cell.notes]

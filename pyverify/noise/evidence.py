@@ -87,6 +87,7 @@ class Details(Value):
         chains: The posterior chains' `lower` and `upper` bounds.
         one_source: What one bright source gains, where that is known to differ from η.
         weight_map: What a weight map gains in unevenly deep maps. η is then counted on top of it.
+        withheld: Why maps have no upper bound, in a sentence or two.
         heavy_tailed: Whether a few maps are so loud that the lower bound had to discount them.
         picture: What the page draws of a user's maps.
     """
@@ -104,6 +105,7 @@ class Details(Value):
     one_source: float | None = None
     weight_map: Estimate | None = None
     uses: Uses | None = None
+    withheld: str | None = None
     heavy_tailed: bool = False
     channels: Channels | None = None
     latent: LatentInference | None = None

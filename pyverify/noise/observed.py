@@ -19,7 +19,10 @@ from pyverify.data.dataset import Dataset
 from pyverify.data.preparation.pixels import DETECTION_SIGMAS
 from pyverify.data.preparation.prepared import Prepared, prepare
 from pyverify.data.preparation.tiles import Tiles
+from pyverify.noise.bounds.chains import Control
 from pyverify.noise.evidence import BASICS, STAM, Details, Evidence, Rings
+from pyverify.noise.fitting.declared import declared_evidence
+from pyverify.noise.fitting.maps import fitted_evidence
 from pyverify.noise.interface import Description, Noise
 from pyverify.noise.samples import StoredSample
 
@@ -123,3 +126,15 @@ class MapNoise(Noise):
             profile=Rings.of(plain),
             picture=prepared.picture(template),
         )
+
+    def known(
+        self, templates: Sequence[Template], effort: Effort, seed: int
+    ) -> list[list[Evidence]]:
+        """The bound from instrument noise, if any is declared."""
+        return declared_evidence(self.prepared, list(templates))
+
+    def refined(
+        self, templates: Sequence[Template], controls: Sequence[Control], effort: Effort, seed: int
+    ) -> list[list[Evidence]]:
+        """The bound from a fitted model of sources, if it passes its checks."""
+        return [[x] for x in fitted_evidence(self.prepared, templates, controls, effort, seed)]

@@ -113,6 +113,11 @@ class Prepared:
         """Whether each map is a near copy of an earlier one."""
         return self._cleaner.reader.copies
 
+    @property
+    def sampled_fields(self) -> list[Field]:
+        """The fields that are held already: all of a small dataset, and some of a large one."""
+        return self._own_fields
+
     def share(self, pixels: int) -> float:
         """About what share of the data `tiles` reads for that many pixels."""
         reader = self._cleaner.reader

@@ -1,8 +1,8 @@
 """The upper bound on η that a fitted model gives.
 
-The estimator is told what the model does not explain, which is the remaining spectrum, and the depth
-of each pixel. That can only add information. What is left is sources on Gaussian noise, whose
-information I the posterior chains bound. Then η ≤ σ²_MF·I, with the σ_MF of the maps' own spectrum.
+The estimator is told each pixel's depth, and all the power that the model does not explain. That
+can only add information. What is left is sources on Gaussian noise, whose information I the
+posterior chains bound. Then η ≤ σ²_MF·I, with the σ_MF of the maps' own spectrum.
 """
 
 import math
@@ -170,9 +170,7 @@ class _ClosedForm:
         moved = np.array([self.left(fit.parameters + step) - (shot, mean) for step in steps])
         slopes = moved @ (by_shot, by_mean) / 1e-4
         errors = [chain_error, linear_error, math.sqrt(slopes @ fit.covariance @ slopes)]
-        errors.append(by_shot * background.shot_error)
-        if fit.clustering is not None and fit.patchiness is not None:
-            errors.append(by_mean * mean * fit.patchiness.error / fit.patchiness.value / 2)
+        errors += [by_shot * background.shot_error, by_mean * mean * fit.clustering_error]
 
         explained = background.explained(beam) + fit.mean_flux**2 * contrast * beam
         rest = np.maximum(background.spectrum(grid) - explained, 0) + background.white - self.white

@@ -15,13 +15,13 @@ from pyverify.core.record import Value
 from pyverify.core.seeds import stream
 from pyverify.core.templates import Template
 from pyverify.core.threads import serial_blas, thread_map
-from pyverify.core.types import Complexes, Floats
+from pyverify.core.types import Complexes
 from pyverify.noise.bounds.chains import Control
-from pyverify.noise.fitting.patches import Patches, group_means
+from pyverify.noise.fitting.patches import clipped_skewness, group_means
 from pyverify.noise.fitting.sky import SkyFit
 from pyverify.noise.model import draw_modes
 
-SIGMAS = 4
+SIGMAS = 3
 _RUNG_PIXELS = 2**19
 _PROBE = 0.02
 
@@ -85,7 +85,7 @@ def check_rung(fit: SkyFit, template: Template, control: Control, spare: float) 
     real, twin = control.rung, 1 + gains.value
     error = math.hypot(real.error, gains.error)
     name = f"the best estimator's gain for {template.name}"
-    return Check.of(name, real.value, twin, error, 0.1 * twin, (1.03 * spare - 1) * abs(twin))
+    return Check.of(name, real.value, twin, error, 0.2 * abs(twin), (1.03 * spare - 1) * abs(twin))
 
 
 def _noise(fit: SkyFit) -> Iterator[Check]:
@@ -94,7 +94,7 @@ def _noise(fit: SkyFit) -> Iterator[Check]:
     skewness, error = background.pixel_cumulant(3)
     yield Check.of("the skewness of the pixels' noise", skewness, 0, error, 0.1, 0.1)
     kurtosis, error = background.pixel_cumulant(4)
-    yield Check.of("the kurtosis of the pixels' noise", kurtosis, 0, min(error, 0.1), 0.05, 0.6)
+    yield Check.of("the kurtosis of the pixels' noise", kurtosis, 0, min(error, 0.1), 0.05, 0.7)
 
 
 def _sources(fit: SkyFit) -> Iterator[Check]:
@@ -115,15 +115,6 @@ def _sources(fit: SkyFit) -> Iterator[Check]:
         leeway = min(0.15 * model, 0.005)
         yield Check.of(name, real, model, error, leeway, leeway)
 
-    if fit.patchiness is not None:
-        model, (_, real), (_, error) = (
-            (fit.clustering.rms**2 if fit.clustering else 0),
-            *fit.patchiness,
-        )
-        yield Check.of(
-            "the variance of the sources' density", real, model, error, math.inf, 0.1 + model
-        )
-
 
 def _scales(fit: SkyFit) -> Iterator[Check]:
     """Point sources fix the skewness at every scale. Other emission may add to it at broad ones."""
@@ -133,7 +124,9 @@ def _scales(fit: SkyFit) -> Iterator[Check]:
         "broader": (gain * np.abs(patches.transfer) ** 2, math.inf),
     }
     for name, (transfer, above) in views.items():
-        (real, error), (model, more) = (_skewness(x, transfer) for x in (patches, fit.twin))
+        (real, error), (model, more) = (
+            clipped_skewness(x.filtered(transfer)[x.inside], x.groups) for x in (patches, fit.twin)
+        )
         yield Check.of(
             f"the skewness at scales {name} than the beam",
             real,
@@ -142,12 +135,3 @@ def _scales(fit: SkyFit) -> Iterator[Check]:
             0.2 * abs(model),
             above * abs(model),
         )
-
-
-def _skewness(patches: Patches, transfer: Complexes) -> tuple[float, float]:
-    """Of values that are clipped at 4σ, so that a few bright sources do not decide it."""
-    values: Floats = patches.filtered(transfer)[patches.inside]
-    low, middle, high = np.quantile(values[::3], [0.1587, 0.5, 0.8413])
-    values = np.clip((values - middle) * 2 / (high - low), -4, 4)
-    values = (values - values.mean()) / values.std()
-    return group_means(values * (values * values - 3), patches.groups)

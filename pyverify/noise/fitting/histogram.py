@@ -187,7 +187,7 @@ class Histogram:
         return np.asarray(np.exp(self._basis @ parameters[:-2]) * self._width)
 
     def _one_source(self) -> tuple[Complexes, float]:
-        """The sum over x for each flux and t, and Σ r², which is about the pixels a source fills."""
+        """The sum over x for each flux and t, and Σ r², about the pixels that a source fills."""
         response, places = self.view.response.ravel(), len(self.view.response)
         labels = np.rint((np.sign(response) * np.abs(response) ** 0.6 + 1) * _RESPONSES).astype(int)
         squares, cubes = (np.bincount(labels.clip(0), response**n) / places for n in (2, 3))

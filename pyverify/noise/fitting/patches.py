@@ -175,3 +175,11 @@ def group_means(values: Floats, groups: Integers) -> tuple[float, float]:
     """The mean of the values, and its error from the scatter between independent groups."""
     mean = float(values.mean())
     return mean, float(np.sqrt(np.square(np.bincount(groups, values - mean)).sum()) / len(values))
+
+
+def clipped_skewness(values: Floats, groups: Integers) -> tuple[float, float]:
+    """With its error. The values are clipped at 4σ, so that no few bright sources decide it."""
+    low, middle, high = np.quantile(values[::3], [0.1587, 0.5, 0.8413])
+    values = np.clip(values, middle - 2 * (high - low), middle + 2 * (high - low))
+    values = (values - values.mean()) / values.std()
+    return group_means(values * (values * values - 3), groups)

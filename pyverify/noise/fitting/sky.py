@@ -113,6 +113,12 @@ class SkyFit:
         """The shot power of fainter sources, which are as good as Gaussian."""
         return max(self.histogram.unresolved(self.parameters), 0)
 
+    @property
+    def clustering_error(self) -> float:
+        """The relative error of the clustering's rms, for those counts. 0 without clustering."""
+        found = self.patchiness
+        return found.error / found.value / 2 if found and self.clustering else 0.0
+
     @cached_property
     def model(self) -> NoiseModel:
         """With the remaining spectrum as Gaussian noise.
@@ -165,7 +171,7 @@ class SkyFit:
         return np.asarray(self.mean_flux**2 * contrast * rings.beam)
 
     def _with_clustering(self) -> Self:
-        """Place the maps between a twin with no clustering and one with all that there is room for."""
+        """Place the maps between a twin with no clustering and one with all that would fit."""
         rings, unit = self.patches.rings, self._clustering(_LEAST_TRIAL**0.5)
         explained, needed = self.background.explained(rings.beam), self._clustered(unit)
         telling = needed / explained > 0.2 * np.max(needed / explained)
