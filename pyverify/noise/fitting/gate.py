@@ -17,12 +17,13 @@ from pyverify.core.templates import Template
 from pyverify.core.threads import serial_blas, thread_map
 from pyverify.core.types import Complexes
 from pyverify.noise.bounds.chains import Control
-from pyverify.noise.fitting.patches import clipped_skewness, group_means
+from pyverify.noise.fitting.patches import Patches, clipped_skewness, group_means
 from pyverify.noise.fitting.sky import SkyFit
 from pyverify.noise.model import draw_modes
 
 SIGMAS = 3
 _RUNG_PIXELS = 2**19
+_PATCHY_BEAMS = 10
 _PROBE = 0.02
 
 
@@ -54,7 +55,7 @@ class Check(Value):
 
 def check_model(fit: SkyFit) -> list[Check]:
     """The checks that hold for every template."""
-    return [*_noise(fit), *_sources(fit), *_scales(fit)]
+    return [*_noise(fit), *_sources(fit), *_scales(fit), _evenness(fit)]
 
 
 def check_rung(fit: SkyFit, template: Template, control: Control, spare: float) -> Check | None:
@@ -135,3 +136,21 @@ def _scales(fit: SkyFit) -> Iterator[Check]:
             0.2 * abs(model),
             above * abs(model),
         )
+
+
+def _evenness(fit: SkyFit) -> Check:
+    """The noise between the sources must be as even as the model's, or its quiet parts give more."""
+
+    def patchiness(patches: Patches) -> tuple[float, float]:
+        """The relative variance, between blocks, of the clipped power at the beam's scale."""
+        blocks = patches.blocks(_PATCHY_BEAMS * patches.fwhm)[patches.inside]
+        squares = np.clip(fit.histogram.view.apply(patches)[patches.inside], -3, 1) ** 2
+        pixels = np.bincount(blocks)
+        full = pixels > pixels.max() / 3
+        levels = np.bincount(blocks, squares)[full] / pixels[full] / squares.mean()
+        found = Estimate.from_samples((levels - 1) ** 2)
+        return found.value, found.error
+
+    (real, error), (model, more) = patchiness(fit.patches), patchiness(fit.twin)
+    name = "the patchiness of the noise at the beam's scale"
+    return Check.of(name, real, model, math.hypot(error, more), math.inf, 0.003 + 0.2 * model)
