@@ -63,6 +63,9 @@ def _cell(template: str, evidence: list[Evidence]) -> Cell:
     lower = tightest_lower(evidence)
     evidence = [_reconciled(found, lower) for found in evidence]
     upper, reasons = tightest_upper(evidence), [found.details.withheld for found in evidence]
+    if upper is not None and 0 < lower.value - upper.value < 3 * hypot(lower.error, upper.error):
+        # The two ends of a tight bracket can cross by chance, and a higher upper bound still holds.
+        upper = upper.model_copy(update={"value": lower.value})
     details = Details()
     for found in evidence:
         news = {name: getattr(found.details, name) for name in found.details.model_fields_set}

@@ -137,6 +137,10 @@ def fit_scores(
     The default rungs are pointwise and cascade, with reweight where the maps' spectra differ from
     one another. At `thorough` effort they are all the rungs.
     """
+    if device not in (None, "auto", "cpu"):
+        from pyverify.core.tensors import choose_device
+
+        choose_device(device)
     grid, splits = sample.grid, splits or sample.splits(effort, seed)
     sources = Sources.of(sample, templates)
     shares = power(sources.modes[:: sources.each]).sum(axis=1) * grid.multiplicity

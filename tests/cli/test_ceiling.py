@@ -24,12 +24,18 @@ def test_json_has_the_documented_keys(command, tmp_path):
 def test_a_mixture_says_what_one_source_gains(command):
     text = command("ceiling", "tilt", "--template", "extended").out
     assert "= 9.33" in text
-    assert "One bright source gains only 1.07" in text
+    assert "One bright source gains 3.3%" in text
     assert "observing time" in text
 
 
+def test_methods_are_shown_only_on_request(command):
+    arguments = "ceiling", "white", "--maps-only", "--effort", "quick", "--rung", "linear"
+    assert "simplest estimator" not in command(*arguments).out
+    assert "simplest estimator" in command(*arguments, "--verbose").out
+
+
 def test_confusion_is_no_factor_in_observing_time(command):
-    assert "does not integrate down" in command("ceiling", "confusion-beam").out
+    assert "does not fall with observing time" in command("ceiling", "confusion-beam").out
 
 
 def test_nothing_found_is_not_nothing_there(command):
@@ -37,7 +43,7 @@ def test_nothing_found_is_not_nothing_there(command):
     text = command(
         "ceiling", "white", "--maps-only", "--effort", "quick", "--rung", "pointwise"
     ).out
-    assert "Nothing found" in text
+    assert "no proof that there is none" in text
     assert "can beat it" not in text
 
 
@@ -79,7 +85,7 @@ def test_simulated_maps_read_back(ending, command, tmp_path):
 def test_models_lists_them_all(command):
     text = command("models").out
     assert all(name in text for name in pyverify.models())
-    assert len(command("models", "--json").json["models"]) == 15
+    assert len(command("models", "--json").json["models"]) == len(pyverify.models(bands=True))
 
 
 def test_the_page_keeps_users_text_as_text(command, tmp_path):
@@ -123,13 +129,15 @@ def files(tmp_path, monkeypatch):
         ("ceiling blank.npy --beam 3px", "no valid area"),
         ("ceiling level.npy --beam 3px", "no valid area"),
         ("ceiling small.npy --beam 3px", "too little data"),
-        ("ceiling sieve.npy --beam 3px", "too little data"),
+        ("ceiling sieve.npy --beam 3px", "scattered holes"),
         ("ceiling uneven.npy --beam 3px", "original grid"),
         ("ceiling line.npy --beam 3px", "has shape"),
         ("ceiling broken.fits", "cannot read"),
         ("ceiling small.npy", "--beam"),
         ("ceiling small.npy --beam 18arcsec", "pixel size is unknown"),
-        ("ceiling small.npy --beam 3px --mask wide.npy", "the mask has shape"),
+        ("ceiling small.npy --beam 3px --mask wide.npy", "wide.npy has shape"),
+        ("ceiling small.npy --beam 3px --mask-above 2", "4 or more"),
+        ("ceiling white --mask-above 5", "not with a model"),
         ("ceiling white --beam 18", "with a unit"),
         ("ceiling white --beam 18kg", "not an angle"),
         ("ceiling white --template wide.npy", "larger than the map"),

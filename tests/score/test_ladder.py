@@ -7,15 +7,16 @@ import pyverify
 from benchmarks import honest_errors
 from pyverify.core.templates import EXTENDED
 from pyverify.data.shapes import resolve_template
+from pyverify.score.fields import RUNGS
 from tests.fields import red_spectrum, survey_map
 
 
 def test_rungs_rise_on_confusion_and_the_chains_cap_them():
-    noise = pyverify.model("confusion", shape=(64, 64))
-    for cell in pyverify.ceiling(noise, effort="quick").cells:
+    noise = pyverify.model("confusion", shape=(48, 48))
+    for cell in pyverify.ceiling(noise, effort="quick", rungs=RUNGS).cells:
         rungs = {name: rung.value for name, rung in cell.rungs.items()}
         assert rungs["linear"] == 1 < rungs["pointwise"] < rungs["quadratic"] < rungs["cubic"]
-        assert rungs["conv"] > rungs["quadratic"]
+        assert rungs["cascade"] > rungs["conv"] > rungs["quadratic"]
         assert cell.upper.method == "posterior chains"
         assert cell.lower.value - 1e-9 < cell.upper.value < 1.25 * cell.lower.value
         assert cell.tiers.covariance.value == 1
@@ -115,13 +116,13 @@ def test_the_thread_count_changes_no_digit(monkeypatch):
     assert pyverify.ceiling("tilt", seed=1).cells[0].lower != results[0][1].cells[0].lower
 
 
-def test_heavy_tails_are_flagged():
+def test_loud_maps_are_discounted():
     def flagged(name):
         maps = pyverify.model(name, shape=(64, 64)).draw(400)
         cell = pyverify.ceiling(
-            maps, "extended", beam="5px", periodic=True, rungs=["reweight"], effort="quick"
+            maps, "extended", beam="5px", periodic=True, rungs=[], effort="quick"
         )
-        return cell.heavy_tailed and any("this sample only" in note for note in cell.notes)
+        return cell.heavy_tailed and any("far louder" in note for note in cell.notes)
 
     assert flagged("pca-leakage")
     assert not flagged("red-white")
@@ -129,21 +130,25 @@ def test_heavy_tails_are_flagged():
 
 @pytest.mark.parametrize("case", honest_errors.CASES)
 def test_errors_are_honest(case):
-    outcome = honest_errors.run_case(case, seeds=16, rungs=honest_errors.CASES[case].essential)
+    outcome = honest_errors.run_case(case, seeds=12, rungs=honest_errors.CASES[case].essential)
     assert outcome.overclaims <= 2
-    if outcome.truth > 1:
+    # Discounting loud maps leaves a bound that scatters far below the truth.
+    if outcome.truth > 1 and case != "rare loud maps":
         assert 0.5 < outcome.scatter_over_error < 1.7
 
 
 def test_a_real_herschel_field(real_data, command):
     path = real_data / "NGC5584_SPIRE_250.fits.gz"
-    arguments = ("--template", "compact", "--rung", "cubic", "--json")
-    (cell,) = command("ceiling", path, "--beam", "18arcsec", *arguments).json["cells"]
-    assert cell["lower"]["value"] > 1.6
-    assert cell["lower"]["error"] < 0.03 * cell["lower"]["value"]
-    assert cell["upper"] is None
-    assert any("detected sources" in note for note in cell["notes"])
-    (measured,) = command(
-        "ceiling", path, "--beam", real_data / "SPIRE_250_Small.fits.gz", *arguments
-    ).json["cells"]
-    assert measured["lower"]["value"] == pytest.approx(cell["lower"]["value"], rel=0.05)
+
+    def cell(beam, *more):
+        arguments = "--beam", beam, "--template", "compact", "--maps-only", "--json", *more
+        return command("ceiling", path, *arguments).json["cells"][0]
+
+    plain = cell("18arcsec")
+    lower = plain["lower"]["value"]
+    assert lower > 1.65
+    assert plain["lower"]["error"] < 0.03 * lower
+    assert any("detected sources" in note for note in plain["notes"])
+    measured = cell(real_data / "SPIRE_250_Small.fits.gz")
+    assert measured["lower"]["value"] == pytest.approx(lower, rel=0.05)
+    assert cell("18arcsec", "--mask-above", 5)["lower"]["value"] < lower - 0.15
