@@ -24,7 +24,7 @@ _HOMES = {
     "certify": "api.certify",
     "check_certificate": "proofs.certificate",
     "load_ceilings": "api.ceiling",
-    "load_estimator": "estimators.catalogue",
+    "load_estimator": "estimators.base",
     "model": "api.models",
     "models": "api.models",
     "observe": "api.observe",

@@ -12,7 +12,7 @@ from pyverify.core.errors import InputError
 from pyverify.data.callables import load_callable
 from pyverify.data.tables import TABLE_ENDINGS, read_columns
 from pyverify.estimators.base import Estimator
-from pyverify.estimators.catalogue import load_estimator
+from pyverify.estimators.base import load_estimator
 from pyverify.estimators.certification.table import COLUMNS, Predictions
 from pyverify.estimators.certification.trial import Function
 

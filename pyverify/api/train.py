@@ -20,7 +20,7 @@ from pyverify.data.reading import MapOptions
 from pyverify.data.shapes import TemplateLike
 from pyverify.data.weights import check_destination
 from pyverify.estimators.base import Card, Estimator
-from pyverify.estimators.catalogue import KINDS, Recipe, make_estimator
+from pyverify.estimators.base import KINDS, Recipe, make_estimator
 from pyverify.noise.bench.amplitudes import DEFAULT_PRIOR, Amplitudes
 from pyverify.noise.bench.base import Bench
 from pyverify.noise.bench.cutouts import find_cutouts

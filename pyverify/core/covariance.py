@@ -10,6 +10,12 @@ from pyverify.core.templates import Source
 from pyverify.core.types import Booleans, Floats
 
 
+def apply_filter(weights: Floats, maps: Floats) -> Floats:
+    """Σ weights·map over the last axes of the maps, in an order that ignores the threads."""
+    axes = list(range(weights.ndim))
+    return np.asarray(np.einsum(maps, [..., *axes], weights, axes, [...]))
+
+
 @dataclass(frozen=True, eq=False)
 class MatchedFilter:
     """Â = σ² Σ Re(τ̃* d̃)/S with σ⁻² = Σ |τ̃|²/S, over the kept modes.
@@ -53,7 +59,7 @@ class MatchedFilter:
 
     def __call__(self, maps: Floats) -> Floats:
         """Â for each map."""
-        return np.asarray(np.einsum("...yx,yx->...", maps, self.weights))
+        return apply_filter(self.weights, maps)
 
     def gain(self, information_spectrum: Floats) -> float:
         """σ²_MF Σ |τ̃|² J(k): the ceiling that an information spectrum gives this source."""

@@ -1,71 +1,81 @@
-"""The fixed linear step in front of our networks, and running a network on whitened maps."""
+"""The fixed linear step in front of our nonlinear estimators, which makes a bench's noise white."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
-import torch
-from scipy import signal
 
 from pyverify.core.grid import Grid, power
-from pyverify.core.seeds import stream
-from pyverify.core.tensors import reproducible
+from pyverify.core.multifilter import Matrices, mix, whitener, without
 from pyverify.core.threads import serial_blas, thread_map
-from pyverify.core.types import Complexes, Floats
-from pyverify.data.preparation.prewhitening import fit_taps
-from pyverify.data.preparation.spectrum import smooth_spectrum
+from pyverify.core.types import Booleans, Complexes, Floats, Integers
 from pyverify.estimators.base import Arrays
 from pyverify.noise.bench.base import Bench
+from pyverify.noise.bench.linear import Window, sky_planes
 
-_FIT_PIXELS = 2**23
+_LEVEL_PIXELS = 2**23
+_MAX_RADIUS = 6
 
 
 @dataclass(frozen=True, eq=False)
 class Whitener:
-    """Subtract a level, apply a filter of finite reach, and divide each mode by its rms.
+    """Take off the sky, apply a filter of finite reach, and whiten each mode of what is left.
 
     Attributes:
-        level: The noise's mean.
-        taps: They take out the red part, which would ring from a cutout's edges. The pixels
-            within their reach of an edge are dropped. For periodic maps they are just [[1]].
-        gains: 1/√S of what is left, and 0 at the modes that are not kept.
-        source: The source of unit amplitude before all this.
+        level: The noise's mean in each band. None where each map's own best plane is taken off.
+        kept: The modes that are let in, or None for all.
+        taps: (band, side, side). They take out the red part of the noise, which would ring from a
+            cutout's edges. The pixels within their reach of an edge are dropped.
+        gains: For each mode, the matrix (band, band) that gives it unit variance.
+        source: The source of unit amplitude (band, y, x) before all this.
+        nulled: The same for a spectrum that must not leak into the amplitude.
     """
 
-    level: Floats
     taps: Floats
-    gains: Floats
+    gains: Matrices
     source: Floats
+    level: Floats | None = None
+    kept: Booleans | None = None
+    nulled: Floats | None = None
 
     @classmethod
-    def of(cls, bench: Bench, *, centred: bool) -> Self:
-        """For the bench's noise, whose mean is known to be 0 if it is `centred`."""
-        count = 1 if centred and bench.periodic else max(16, _FIT_PIXELS // bench.grid.size)
-        maps = bench.read(np.arange(len(bench))[:count])
-        level = np.array(0.0 if centred else maps.mean())
-        if bench.periodic:
-            gains = bench.kept / np.sqrt(np.where(bench.kept, bench.spectrum, 1))
-            return cls(level, np.ones((1, 1)), gains, bench.source)
-        maps -= level
+    def of(cls, bench: Bench) -> Self:
+        """From the bench's covariance."""
+        window, bands = bench.window, len(bench.source)
+        level = None if bench.level_free else np.zeros((bands, 1, 1))
+        if level is not None and not bench.drawn:
+            maps = bench.read(np.arange(len(bench))[: max(16, _LEVEL_PIXELS // bench.source.size)])
+            level = maps.mean(axis=(0, 2, 3))[:, None, None]
+        nulled = None if bench.nulled_modes is None else window.show(bench.nulled_modes)
+        kept = None if window.kept is None or window.kept.all() else window.kept
         with serial_blas():
-            radius = min(6, min(bench.grid.shape) // 12)
-            taps = fit_taps(maps / maps.std(), radius, stream(0, "taps")) / maps.std()
-        raw = cls(np.array(0.0), taps, np.array(1.0), bench.source)
-        halves = np.array([power(raw(maps[first::2])).mean(axis=0) for first in (0, 1)])
-        spectrum = smooth_spectrum(halves, len(maps), raw.grid, np.ones(raw.grid.mode_shape, bool))
-        return cls(level, taps, spectrum**-0.5, bench.source)
+            if window.periodic:
+                taps, gains = np.ones((bands, 1, 1)), whitener(window.covariance, window.kept)
+                return cls(taps, gains, bench.source, level, None, nulled)
+            taps = _flattening_taps(window, min(_MAX_RADIUS, min(window.shape) // 12))
+            gains = whitener(_periodogram(window, taps))
+        return cls(taps, gains, bench.source, level, kept, nulled)
 
     @cached_property
     def grid(self) -> Grid:
         """Of the whitened maps."""
-        ny, nx = (side - len(self.taps) + 1 for side in self.source.shape)
+        ny, nx = (side - self.taps.shape[1] + 1 for side in self.source.shape[1:])
         return Grid((ny, nx))
 
     def __call__(self, maps: Floats) -> Complexes:
-        """The whitened modes of maps (n, ny, nx)."""
-        return self._linear(maps - self.level if self.level else maps)
+        """The whitened modes of maps (n, band, ny, nx)."""
+        return self._linear(maps if self.level is None or not self.level.any() else maps - self.level)
+
+    def reader(self, bench: Bench) -> Callable[[Integers], Complexes]:
+        """The bench's whitened modes by index: drawn afresh from a model, and else held in memory."""
+        if bench.drawn and bench.window.periodic:
+            return lambda indices: mix(self.gains, bench.modes(indices)).astype(np.complex64)
+        if bench.drawn:
+            return lambda indices: self(bench.read(indices)).astype(np.complex64)
+        parts = thread_map(lambda x: self(bench.read(x)).astype(np.complex64), bench.blocks())
+        return np.concatenate(list(parts)).__getitem__
 
     @cached_property
     def template(self) -> Complexes:
@@ -73,37 +83,89 @@ class Whitener:
         return np.asarray(self._linear(self.source[None])[0])
 
     @cached_property
+    def nulled_template(self) -> Complexes | None:
+        """The same for the spectrum that must not leak in."""
+        return None if self.nulled is None else self._linear(self.nulled[None])[0]
+
+    @cached_property
+    def centred_template(self) -> Complexes:
+        """The whitened source, less what the nulled one could imitate, moved to pixel (0, 0)."""
+        image = self.grid.inverse(without(self.grid, self.template, self.nulled_template))
+        return self.grid.forward(np.fft.ifftshift(image, axes=(1, 2)))
+
+    @cached_property
     def information(self) -> float:
-        """The template's squared norm."""
-        return float(self.grid.total(power(self.template)))
+        """The squared norm of that."""
+        return float(self.grid.total(power(self.centred_template)).sum())
 
     def state(self) -> Arrays:
-        """The constructor's arguments."""
-        return {"level": self.level, "taps": self.taps, "gains": self.gains, "source": self.source}
+        """The arrays that `restore` needs. A file holds real numbers only."""
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
+        if np.iscomplexobj(self.gains):
+            arrays |= {"gains": self.gains.real, "imaginary": self.gains.imag}
+        return {name: values for name, values in arrays.items() if values is not None}
+
+    @classmethod
+    def restore(cls, arrays: Arrays) -> Self:
+        """Rebuild it from what `state` saved. Version 0.1 saved one band, without that axis."""
+        found = cls(**{name: values for name, values in arrays.items() if name != "imaginary"})
+        if found.source.ndim == 2:
+            taps, gains, source = found.taps[None], found.gains[None, None], found.source[None]
+            return replace(found, taps=taps, gains=gains, source=source)
+        return replace(found, gains=found.gains + 1j * arrays["imaginary"]) if "imaginary" in arrays else found
 
     def _linear(self, maps: Floats) -> Complexes:
-        if self.taps.size > 1:
-            maps = signal.fftconvolve(maps, self.taps[None], "valid", axes=(1, 2))
-        return self.grid.forward(maps) * self.gains
+        whole = Grid((maps.shape[2], maps.shape[3]))
+        if self.level is None:
+            planes = sky_planes((1, *whole.shape))[:, 0]
+            maps = maps - np.einsum("nbp,pyx->nbyx", np.einsum("nbyx,pyx->nbp", maps, planes), planes)
+        if reach := self.taps.shape[1] - 1:
+            modes = whole.forward(maps) * _transfer(self.taps, whole)
+            maps = whole.inverse(modes if self.kept is None else modes * self.kept)
+            maps = maps[..., reach:, reach:]
+        return mix(self.gains, self.grid.forward(maps))
 
 
 def in_pieces(work: Callable[[Floats], Floats], maps: Floats, pixels: int) -> Floats:
-    """`work` on a few maps at a time, on all threads and without gradients."""
+    """`work` on a few maps at a time, on all threads."""
     size = max(1, pixels // maps[0].size)
-
-    def run(start: int) -> Floats:
-        with torch.no_grad():
-            return work(maps[start : start + size])
-
-    with reproducible():
-        return np.concatenate(list(thread_map(run, range(0, len(maps), size))))
+    with serial_blas():
+        pieces = (maps[start : start + size] for start in range(0, len(maps), size))
+        return np.concatenate(list(thread_map(work, pieces)))
 
 
-def module_arrays(module: torch.nn.Module) -> Arrays:
-    """A network's state."""
-    return {name: values.cpu().numpy() for name, values in module.state_dict().items()}
+def _transfer(taps: Floats, grid: Grid) -> Complexes:
+    """The factor on each mode of a convolution with taps whose corner is at pixel (0, 0)."""
+    padded = np.zeros((len(taps), *grid.shape))
+    padded[:, : taps.shape[1], : taps.shape[2]] = taps
+    return np.asarray(grid.forward(padded) * grid.size**0.5)
 
 
-def load_module(module: torch.nn.Module, arrays: Arrays) -> None:
-    """Give a network that state."""
-    module.load_state_dict({name: torch.tensor(values) for name, values in arrays.items()})
+def _flattening_taps(window: Window, radius: int) -> Floats:
+    """For each band, the even filter T of that radius that minimises Σ (T√S − 1)² over the modes."""
+    torus, side = window.torus, 2 * radius + 1
+    some = (slice(None, None, max(1, torus.shape[0] // 96)), slice(None, None, max(1, torus.shape[1] // 96)))
+    y, x = np.indices((side, side)).reshape(2, -1)[:, : side**2 // 2 + 1] - radius
+    waves = np.cos(2 * np.pi * (torus.ky[some].reshape(-1, 1) * y + torus.kx[some].reshape(-1, 1) * x))
+    taps = np.zeros((len(window.spectra), side**2))
+    for own, spectrum in zip(taps, window.spectra, strict=True):
+        rms = np.sqrt(spectrum[some].reshape(-1, 1))
+        own[: len(y)] = np.linalg.lstsq(waves * rms, np.ones(len(rms)))[0]
+    return np.asarray((taps + taps[:, ::-1]).reshape(-1, side, side) / 2)
+
+
+def _periodogram(window: Window, taps: Floats) -> Matrices:
+    """The covariance at each mode of the cutout after the taps, with the leakage from its edges.
+
+    It is the transform of the covariance at each lag, times the share of pixel pairs with that lag.
+    """
+    torus, factor = window.torus, _transfer(taps, window.torus)
+    lags = torus.inverse(window.covariance * factor[:, None] * factor.conj()) / torus.size**0.5
+    shape = np.subtract(window.shape, taps.shape[1] - 1)
+    for axis, side in zip((-2, -1), shape, strict=True):
+        lags, steps = np.moveaxis(lags, axis, -1), np.arange(side)
+        folded = lags[..., steps] * (1 - steps / side) + lags[..., steps - side] * steps / side
+        lags = np.moveaxis(folded, -1, axis)
+    grid = Grid((int(shape[0]), int(shape[1])))
+    matrices = grid.forward(lags) * grid.size**0.5
+    return matrices.real if len(taps) == 1 else matrices

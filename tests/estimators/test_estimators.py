@@ -11,7 +11,7 @@ from safetensors.numpy import save_file
 from pyverify import InputError, ceiling, certify, load_estimator, train
 from pyverify.data.weights import read_weights
 from pyverify.estimators import score
-from pyverify.estimators.regression import squared_bias
+from pyverify.estimators.resnet import squared_bias
 from pyverify.noise.model import draw_latents
 from tests.estimators.planted import AMPLITUDES, small
 

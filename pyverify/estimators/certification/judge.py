@@ -16,7 +16,7 @@ from pyverify.estimators.certification.table import Predictions
 from pyverify.estimators.certification.trial import Function, run_trial
 from pyverify.estimators.certification.unbiasedness import unbiasedness
 from pyverify.estimators.certification.verdict import Evidence, decide, sentence
-from pyverify.estimators.mixtures import OracleFilter
+from pyverify.estimators.filters import OracleFilter
 from pyverify.noise.bench.base import Bench
 from pyverify.noise.bench.observed import MapBench
 from pyverify.noise.bench.simulated import ModelBench

@@ -7,7 +7,7 @@ from pyverify.core.estimate import Bound, Estimate
 from pyverify.core.threads import thread_map
 from pyverify.core.types import Floats, Integers
 from pyverify.estimators.certification.result import References
-from pyverify.estimators.mixtures import oracle_estimates
+from pyverify.estimators.filters import oracle_estimates
 from pyverify.noise.bench.base import Bench
 from pyverify.noise.bench.simulated import ModelBench
 from pyverify.noise.bounds.channels import channels

@@ -15,7 +15,7 @@ from pyverify.core.progress import track
 from pyverify.core.seeds import stream
 from pyverify.core.types import Floats, Integers
 from pyverify.estimators.base import Estimator
-from pyverify.estimators.mixtures import OracleFilter
+from pyverify.estimators.filters import OracleFilter
 from pyverify.noise.bench.base import Bench
 from pyverify.noise.bench.simulated import ModelBench
 

@@ -4,6 +4,7 @@ A key is a hash of the signs of ∂²/∂x∂y over a 13 × 13 patch. It survive
 cropping, a change of units or zero level, and single precision.
 """
 
+import itertools
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -29,8 +30,10 @@ class Fingerprints:
     def of(cls, cutouts: Floats) -> Self:
         """For cutouts (n, ny, nx)."""
         shape = cutouts.shape[1], cutouts.shape[2]
-        lattice = np.ix_(*map(_lattice, shape))
-        return cls(shape, np.array([_keys(cutout)[lattice] for cutout in cutouts]))
+        keys = np.empty((len(cutouts), *(len(_lattice(side)) for side in shape)), np.uint64)
+        for (i, y), (j, x) in itertools.product(*(enumerate(_lattice(side)) for side in shape)):
+            keys[:, i, j] = _keys(cutouts[:, y : y + _SIGNS + 1, x : x + _SIGNS + 1])[:, 0, 0]
+        return cls(shape, keys)
 
     def covered(self, field: Floats) -> Booleans:
         """The pixels of a map that lie in any of the cutouts."""
@@ -62,15 +65,15 @@ def _lattice(side: int) -> Integers:
     return np.unique(np.r_[0:last:_STRIDE, last])
 
 
-def _keys(field: Floats) -> Integers:
-    """The key of the patch that starts at each pixel."""
-    signs = np.diff(np.diff(field, axis=0), axis=1) > 0
-    ny, nx = (n - _SIGNS + 1 for n in signs.shape)
-    rows = np.zeros((len(signs), nx), np.uint16)
+def _keys(maps: Floats) -> Integers:
+    """The key of the patch that starts at each pixel of maps (..., y, x)."""
+    signs = np.diff(np.diff(maps, axis=-2), axis=-1) > 0
+    ny, nx = (n - _SIGNS + 1 for n in signs.shape[-2:])
+    rows = np.zeros((*signs.shape[:-1], nx), np.uint16)
     for shift in range(_SIGNS):
-        rows = 2 * rows + signs[:, shift : shift + nx]
-    keys = np.zeros((ny, nx), np.uint64)
+        rows = 2 * rows + signs[..., shift : shift + nx]
+    keys = np.zeros((*signs.shape[:-2], ny, nx), np.uint64)
     for shift in range(_SIGNS):
-        keys += rows[shift : shift + ny]
+        keys += rows[..., shift : shift + ny, :]
         keys *= _MULTIPLIER
     return keys
