@@ -20,7 +20,7 @@ from pyverify.data.shapes import TemplateLike
 from pyverify.estimators.base import Estimator
 from pyverify.estimators.certification.judge import Terms, judge_function, judge_table
 from pyverify.estimators.certification.registration import TrialPlan, check_registered_table, follow
-from pyverify.estimators.certification.result import BandRule, Certification
+from pyverify.estimators.certification.result import RangeRule, Certification
 from pyverify.estimators.certification.table import Predictions
 from pyverify.estimators.certification.trial import Function, as_function
 from pyverify.information.result import Ceiling
@@ -82,7 +82,7 @@ def certify(
     upper = None if ceiling is None else _upper_bound(ceiling, resolved, shape)
     if registered is not None:
         plan, upper = follow(registered, plan, resolved, shape), registered.upper
-    rule = BandRule() if registered is None else registered.rule
+    rule = RangeRule() if registered is None else registered.rule
     terms = Terms(name, rule, plan.seed or 0, upper, _assumption(subject, resolved, plan.region))
 
     if isinstance(subject, Predictions):

@@ -19,7 +19,7 @@ from pyverify.estimators.certification.registration import (
     noise_digest,
     source_moments,
 )
-from pyverify.estimators.certification.result import BandRule
+from pyverify.estimators.certification.result import RangeRule
 from pyverify.noise.bench.amplitudes import DEFAULT_AMPLITUDES, Amplitudes
 from pyverify.noise.bench.base import DEFAULT_COUNT
 from pyverify.noise.bench.simulated import Purpose
@@ -63,7 +63,7 @@ def register(
         lower=cell.lower,
         upper=cell.upper,
         effort=Effort(effort).value,
-        rule=BandRule(),
+        rule=RangeRule(),
         amplitudes=injected,
         count=count,
         seed=seed,

@@ -16,7 +16,7 @@ from typing import Any, Literal
 
 from platformdirs import user_cache_path
 
-from pyverify.campaign.folder import Folder, checksum
+from pyverify.campaign.folder import Folder
 from pyverify.campaign.page.report import table_csv
 from pyverify.campaign.plan import AnyResult, Plan
 from pyverify.campaign.results import (
@@ -31,7 +31,7 @@ from pyverify.core.effort import Effort
 from pyverify.core.errors import CheckFailedError, InputError
 from pyverify.core.output import replacing
 from pyverify.core.progress import track
-from pyverify.core.record import Record
+from pyverify.core.record import Record, checksum
 from pyverify.core.seeds import stream
 from pyverify.core.summary import Summary, Table
 from pyverify.information.result import Ceiling

@@ -17,7 +17,7 @@ from pyverify.campaign.results import CellRecord
 from pyverify.core.errors import CheckFailedError, InputError
 from pyverify.core.output import replacing
 from pyverify.core.package import digest
-from pyverify.core.record import Value
+from pyverify.core.record import Value, checksum
 
 Content = TypeVar("Content", bound=Value)
 
@@ -153,11 +153,6 @@ class Folder:
         if owner != campaign:
             held = "other files" if owner is None else f"the campaign {owner!r}"
             raise InputError(f"{self.path} holds {held}. Choose a new or an empty folder.")
-
-
-def checksum(content: dict[str, Any]) -> str:
-    """The SHA-256 of JSON content, whatever its layout."""
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 def _sealed(text: str) -> bytes:

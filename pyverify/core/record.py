@@ -1,7 +1,9 @@
 """The base of every result: a frozen value with a stable, versioned JSON form."""
 
+import hashlib
+import json
 from importlib.metadata import version
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -34,3 +36,8 @@ class Record(Value):
 
     format_version: Literal[1] = 1
     versions: dict[str, str] = Field(default_factory=_versions)
+
+
+def checksum(content: dict[str, Any]) -> str:
+    """The SHA-256 of JSON content, whatever its layout."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

@@ -1,28 +1,31 @@
-"""The score estimator, with the ladder's best rung as the score ŝ.
+"""The score estimator: the mean of the likelihood that the ladder's best rung gives.
 
-τᵀŝ(d − Aτ) is the slope of the log likelihood of A. The estimate is the mean of that likelihood
-(Pitman's estimator), which is the slope's root where there is one peak, and is steady where there
-are several. The filter's source is subtracted first and the rest never sees the amplitude, so the
-estimate shifts exactly with the source. Its bias is one constant, which noise maps calibrate.
+For a fitted score ŝ, τᵀŝ(d − Aτ) is the slope of the log likelihood of A. The estimate is the mean
+of that likelihood (Pitman's estimator), which is the slope's root where there is one peak, and is
+steady where there are several. The filter's source is subtracted first and the rest never sees the
+amplitude, so the estimate shifts exactly with the source. Its bias is one constant, which noise
+maps calibrate.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy import integrate, interpolate, special
 
-from pyverify.core.beams import Image
+from pyverify.core.covariance import apply_filter
 from pyverify.core.effort import Effort
+from pyverify.core.grid import power
+from pyverify.core.multifilter import without
 from pyverify.core.progress import track
-from pyverify.core.templates import ImageTemplate, Template
-from pyverify.core.types import Floats, Integers
-from pyverify.estimators.base import Arrays, Card, Estimator, prefixed, under
+from pyverify.core.templates import Template
+from pyverify.core.threads import serial_blas, thread_map
+from pyverify.core.types import Complexes, Floats, Integers
+from pyverify.estimators.base import Arrays, Card, Estimator, Recipe, prefixed, under
 from pyverify.estimators.whitening import Whitener, in_pieces
 from pyverify.noise.bench.base import Bench
-from pyverify.noise.bench.simulated import ModelBench
-from pyverify.noise.samples import ModelSample, Sample, Split, StoredSample
+from pyverify.noise.samples import Batch, Sample, Split
 from pyverify.score.fields import Score
 from pyverify.score.ladder import fit_scores
 
@@ -30,8 +33,9 @@ _SHIFTS = (-2.6, -1.3, 0.0, 1.3, 2.6)
 """Where the score is evaluated, in σ_MF from the filter's value."""
 
 _LINE = np.linspace(-5, 5, 801)
-_PIECE_PIXELS = 2**14
-_STORED_PIXELS = 2**26
+_PIECE_PIXELS = 2**15
+_OVERLAP = 4
+"""How many times over a field's pixels are shown to the ladder, in cutouts that overlap."""
 
 
 @dataclass(eq=False, repr=False)
@@ -45,105 +49,128 @@ class ScoreEstimator(Estimator):
     weights: Floats
     whitener: Whitener
     score: Score
-    gain: float = 1.0
+    gain: float = 0.0
     offset: float = 0.0
     shifts = True
 
     @classmethod
-    def fit(cls, card: Card, bench: Bench, device: str | None) -> Self:
-        """Climb the ladder on the bench's noise, and calibrate on maps that it did not fit."""
-        effort = Effort(card.effort)
-        whitener = Whitener.of(bench, centred=isinstance(bench, ModelBench))
-        held: Integers
-        sample: Sample
-        template: Template
-        if isinstance(bench, ModelBench) and bench.periodic:
-            sample, template = ModelSample.of(bench.model, card.seed), bench.template
-            split, held = (
-                sample.splits(effort, card.seed)[0],
-                np.arange(effort.pick(768, 1536, 6144)),
-            )
-        else:
-            sample, split = _stored(bench, whitener)
-            template = ImageTemplate(card.template, Image(whitener.grid.inverse(whitener.template)))
-            held = split.validate
-        (fitted,) = fit_scores(
-            sample, [template], effort=effort, seed=card.seed, device=device, splits=[split]
+    def fit(cls, card: Card, bench: Bench, recipe: Recipe) -> Self:
+        """Climb the ladder on the bench's noise, and calibrate its best rung."""
+        effort, whitener = Effort(card.effort), Whitener.of(bench)
+        shown = bench.only(np.arange(len(bench))[: _OVERLAP * bench.separate])
+        sample = _Whitened(whitener.grid, whitener.gains.any(axis=0), whitener, shown)
+        (fold,) = fit_scores(
+            sample, [bench.template], effort=effort, seed=card.seed, device=recipe.device
         )
-        estimator = cls(card, bench.weights, whitener, fitted.score(0))
-        estimator._calibrate(bench, held)
+        estimator = cls(card, bench.weights, whitener, fold.score(0), offset=bench.filter_mean)
+        if not estimator.score.is_linear:
+            wanted = effort.pick(768, 1536, 6144) * max(1, min(4, 128**2 // bench.grid.size))
+            estimator._calibrate(bench.only(np.arange(len(bench))[-wanted:]))
         return estimator
 
     def estimate(self, maps: Floats) -> Floats:
         """The amplitudes."""
-        linear, correction = in_pieces(self._parts, maps, _PIECE_PIXELS).T
-        return np.asarray(linear + self.gain * correction - self.offset)
-
-    def _parts(self, maps: Floats) -> Floats:
-        """y and δ, (n, 2)."""
-        whitener, linear = self.whitener, np.einsum("nyx,yx->n", maps, self.weights)
-        norm, grid = whitener.information**0.5, whitener.grid
-        unit, modes = whitener.template / norm, whitener(maps)
-        modes -= grid.total((modes * unit.conj()).real)[:, None, None] * unit
-        scores = [
-            grid.total((self.score((modes - shift * unit)[:, None])[:, 0] * unit.conj()).real)
-            for shift in _SHIFTS
-        ]
-        log_likelihoods = np.stack(scores, 1) @ _integrals().T
-        return np.column_stack([linear, special.softmax(log_likelihoods, axis=1) @ _LINE / norm])
-
-    def _calibrate(self, bench: Bench, held: Integers) -> None:
-        blocks = np.array_split(held, -(-len(held) // len(bench.blocks()[0])))
-        parts = [
-            in_pieces(self._parts, bench.read(block), _PIECE_PIXELS)
-            for block in track(blocks, "Calibrating", len(blocks))
-        ]
-        linear, correction = np.concatenate(parts).T
-        # The last term makes a correction that is only rounding error count for nothing.
-        spread = correction.var(ddof=1) + (1e-3 * bench.sigma) ** 2
-        self.gain = float(np.clip(-np.cov(linear, correction)[0, 1] / spread, 0, 1.5))
-        errors = linear + self.gain * correction
-        # The filter's mean is better known than these maps show it: a control variate.
-        excess = linear.mean() - bench.filter_mean()
-        self.offset = float(errors.mean() - np.polyfit(linear, errors, 1)[0] * excess)
+        linear = apply_filter(self.weights, maps) - self.offset
+        return linear + self.gain * in_pieces(self._correction, maps, _PIECE_PIXELS) if self.gain else linear
 
     def state(self) -> tuple[dict[str, Any], Arrays]:
-        """The filter, the whitener, the rungs and the calibration."""
+        """The filter, the whitener, the score and the calibration."""
         settings, arrays = self.score.state()
         arrays |= {"weights": self.weights} | prefixed("whitener", self.whitener.state())
         return settings | {"gain": self.gain, "offset": self.offset}, arrays
 
     @classmethod
     def restore(cls, card: Card, arrays: Arrays, device: str | None) -> Self:
-        """From those."""
-        settings, whitener = card.settings, Whitener(**under("whitener", arrays))
-        score = Score.restore(whitener.grid, settings, arrays, device)
-        calibration = float(settings["gain"]), float(settings["offset"])
-        return cls(card, arrays["weights"], whitener, score, *calibration)
+        """Rebuild the estimator from the settings and the arrays that `state` saved."""
+        whitener = Whitener.restore(under("whitener", arrays))
+        return cls(
+            card,
+            arrays["weights"].reshape(card.bands, *card.shape),
+            whitener,
+            Score.restore(whitener.grid, card.settings, arrays, device),
+            float(card.settings["gain"]),
+            float(card.settings["offset"]),
+        )
+
+    def _correction(self, maps: Floats) -> Floats:
+        """δ, from the whitened maps once the filter's source and any nulled one are taken out."""
+        grid, modes = self.whitener.grid, self.whitener(maps).astype(np.complex64)
+        multiplicity = grid.multiplicity.astype(np.float32)
+
+        def along(unit: Complexes, fields: Complexes) -> Floats:
+            return apply_filter((unit * multiplicity).view(np.float32), fields.view(np.float32))
+
+        for unit in self._units:
+            modes -= along(unit, modes)[:, None, None, None] * unit
+        unit = self._units[0]
+        slopes = np.array([along(unit, self.score(modes - shift * unit)) for shift in _SHIFTS])
+        logarithms = np.einsum("sn,ls->nl", slopes, _integrals())
+        likelihoods = np.exp(logarithms - logarithms.max(axis=1, keepdims=True))
+        means = apply_filter(_LINE, likelihoods) / likelihoods.sum(axis=1)
+        return np.asarray(means / self.whitener.information**0.5)
+
+    @cached_property
+    def _units(self) -> list[Complexes]:
+        """The whitened source, and the nulled one if there is one, made orthonormal."""
+        grid, nulled = self.whitener.grid, self.whitener.nulled_template
+        found = [x for x in (without(grid, self.whitener.template, nulled), nulled) if x is not None]
+        return [(x / np.sqrt(grid.total(power(x)).sum())).astype(np.complex64) for x in found]
+
+    def _calibrate(self, bench: Bench) -> None:
+        def parts(block: Integers) -> Floats:
+            maps = bench.read(block)
+            return np.c_[bench.filtered(maps), in_pieces(self._correction, maps, _PIECE_PIXELS)]
+
+        with serial_blas():
+            found = track(thread_map(parts, bench.blocks()), "Calibrating", len(bench.blocks()))
+            linear, correction = np.concatenate(list(found)).T
+        # The last term makes a correction that is only rounding error count for nothing.
+        spread = correction.var(ddof=1) + (1e-3 * bench.sigma) ** 2
+        self.gain = float(np.clip(-np.cov(linear, correction)[0, 1] / spread, 0, 1.5))
+        errors = linear + self.gain * correction
+        # The filter's mean is better known than these maps show it: a control variate.
+        excess = linear.mean() - bench.filter_mean
+        self.offset = float(errors.mean() - np.polyfit(linear, errors, 1)[0] * excess)
+
+
+@dataclass(frozen=True, eq=False)
+class _Whitened(Sample):
+    """A bench's maps as the estimator will see them."""
+
+    whitener: Whitener
+    bench: Bench
+
+    def source(self, template: Template) -> Complexes:
+        """The ladder asks for the bench's own source, and for a point."""
+        bench = self.bench
+        point = template is not bench.template
+        return self.whitener.centred(bench.window.show(bench.point_modes) if point else bench.source)
+
+    def nulled(self, template: Template) -> Complexes | None:
+        return None if self.whitener.nulled is None else self.whitener.centred(self.whitener.nulled)
+
+    def batch(self, indices: Integers) -> Batch:
+        return Batch(self._read(indices))
+
+    def splits(self, effort: Effort, seed: int) -> Sequence[Split]:
+        fit, validate = (x[np.argsort(self.group(x), kind="stable")] for x in self.bench.split(2 / 3))
+        most = max(64, effort.pick(2**21, 2**22, 2**24) // self.grid.size)
+        return [Split(fit[: 192 * most], validate[:most], validate[:0])]
+
+    def group(self, indices: Integers) -> Integers:
+        return self.bench.groups[indices]
+
+    @cached_property
+    def _read(self) -> Callable[[Integers], Complexes]:
+        return self.whitener.reader(self.bench)
 
 
 @cache
 def _integrals() -> Floats:
     """The matrix from the score at `_SHIFTS` to its integral along `_LINE`, by a natural spline."""
+    from scipy import interpolate
+
     spline = interpolate.CubicSpline(_SHIFTS, np.eye(len(_SHIFTS)), bc_type="natural")
     inside = np.clip(_LINE, _SHIFTS[0], _SHIFTS[-1])
     values = spline(inside) + spline(inside, 1) * (_LINE - inside)[:, None]
-    return np.asarray(integrate.cumulative_trapezoid(values, _LINE, axis=0, initial=0))
-
-
-def _stored(bench: Bench, whitener: Whitener) -> tuple[StoredSample, Split]:
-    """The whitened maps in memory. The last third makes the choices, and calibrates."""
-    count = min(len(bench), max(64, _STORED_PIXELS // bench.grid.size), 2**14)
-    modes = np.concatenate([whitener(maps).astype(np.complex64) for _, maps in bench.stream(count)])
-    sample = StoredSample(
-        grid=whitener.grid,
-        kept=whitener.gains[None] > 0,
-        sources=lambda _: whitener.template[None],
-        modes=modes[:, None],
-        groups=bench.groups[:count],
-        fade=None,
-        block=None,
-        weights=None,
-    )
-    fit, validate = np.split(np.arange(count), [2 * count // 3])
-    return sample, Split(fit, validate, validate[:0])
+    return np.asarray((values.cumsum(axis=0) - values / 2) * (_LINE[1] - _LINE[0]))

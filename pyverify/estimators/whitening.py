@@ -90,7 +90,12 @@ class Whitener:
     @cached_property
     def centred_template(self) -> Complexes:
         """The whitened source, less what the nulled one could imitate, moved to pixel (0, 0)."""
-        image = self.grid.inverse(without(self.grid, self.template, self.nulled_template))
+        nulled = None if self.nulled is None else self.centred(self.nulled)
+        return without(self.grid, self.centred(self.source), nulled)
+
+    def centred(self, source: Floats) -> Complexes:
+        """The whitened modes of a source at the maps' centre, once it is moved to pixel (0, 0)."""
+        image = self.grid.inverse(self._linear(source[None])[0])
         return self.grid.forward(np.fft.ifftshift(image, axes=(1, 2)))
 
     @cached_property

@@ -7,7 +7,7 @@ import pytest
 
 from pyverify.campaign import audit
 from pyverify.campaign.audit import audit_campaign
-from pyverify.campaign.folder import checksum
+from pyverify.core.record import checksum
 from pyverify.campaign.run import report_campaign, run_campaign
 from pyverify.proofs.theorems import theorems
 

@@ -6,14 +6,18 @@ independent group of maps. Any function of such arrays is resampled too.
 
 from dataclasses import dataclass
 from functools import cached_property
-
 import numpy as np
-from scipy import interpolate, special
-
+from scipy import special
 from pyverify.core.estimate import Estimate, jackknife_error
 from pyverify.core.types import Booleans, Floats, Integers
-from pyverify.estimators.certification.result import BandRule, Curves
+from pyverify.estimators.certification.result import RangeRule, Curves
+from pyverify.core.types import Floats
+from pyverify.estimators.certification.result import RangeRule, Status, Unbiasedness
 
+
+MIN_STEPS, MAX_STEPS = 4, 1001
+_QUARTERS = 4
+_MIN_MAPS = 16
 _SIGNIFICANCE = 3
 _ROUNDING = 1e-3
 """A relative difference that single precision or a printed table could make."""
@@ -68,6 +72,7 @@ class Measurement:
         filtered: The best linear filter's output on each map's noise.
         groups: Maps with different labels are independent.
         sigma: σ_MF.
+        responses: Where the sources were misplaced, the filter's answer to each of amplitude 1.
     """
 
     amplitudes: Floats
@@ -75,12 +80,12 @@ class Measurement:
     filtered: Floats
     groups: Integers
     sigma: float
+    responses: Floats | None = None
 
     def means(self, values: Floats) -> Floats:
         """The resampled mean over maps of values (maps, columns)."""
         _, labels, sizes = np.unique(self.groups, return_inverse=True, return_counts=True)
-        sums = np.zeros((len(sizes) + 1, values.shape[1]))
-        np.add.at(sums, labels + 1, values)
+        sums = np.transpose([np.bincount(labels + 1, column) for column in values.T])
         return np.asarray((values.sum(axis=0) - sums) / (len(values) - np.r_[0, sizes])[:, None])
 
     def variances(self, values: Floats) -> Floats:
@@ -102,6 +107,8 @@ class Measurement:
     @cached_property
     def slope(self) -> Measured:
         """1 + g′(A) by second-order differences. Its gap from a spline's counts as error."""
+        from scipy import interpolate
+
         slope = 1 + np.gradient(self.bias.resampled, self.amplitudes, axis=1, edge_order=2)
         spline = 1 + interpolate.CubicSpline(self.amplitudes, self.bias.value)(self.amplitudes, 1)
         return Measured(slope, np.abs(spline - slope[0]))
@@ -110,26 +117,27 @@ class Measurement:
         """(1 + g′)²·V_ref/V at each amplitude. The reference's outputs default to the filter's."""
         return self._advantage(self._reference(reference) / self.variance.resampled)
 
-    def headline(self, band: Booleans, reference: Floats | None = None) -> Measured:
-        """The advantage averaged over the band.
+    def headline(self, certified: Booleans, reference: Floats | None = None) -> Measured:
+        """The advantage averaged over the certified range.
 
-        With no band, amplitudes count by their variance, so that one at which the estimator is
+        With no range, amplitudes count by their variance, so that one at which the estimator is
         stuck at a constant cannot swamp the rest.
         """
-        if band.any():
-            return self.advantage(reference).mean(band)
+        if certified.any():
+            return self.advantage(reference).mean(certified)
         pooled = self._reference(reference) / self.variance.resampled.mean(axis=1, keepdims=True)
-        return self._advantage(pooled).mean(~band)
+        return self._advantage(pooled).mean(~certified)
 
     @cached_property
     def variance_ratio(self) -> Measured:
         """V/V_MF."""
         return Measured(self.variance.resampled / self._reference(None))
 
-    def band(self, rule: BandRule) -> Booleans:
-        """The longest run of two or more amplitudes that pass the rule."""
-        passing = np.abs(self.bias.value) + rule.errors * self.bias.error < rule.bias * self.sigma
-        passing &= np.abs(self.slope.value - 1) + rule.errors * self.slope.error < rule.slope
+    def certified(self, rule: RangeRule, *, hopeful: bool = False) -> Booleans:
+        """The longest run of two or more amplitudes that pass the rule, or might with more maps."""
+        errors = -_SIGNIFICANCE if hopeful else rule.errors
+        passing = np.abs(self.bias.value) + errors * self.bias.error < rule.bias * self.sigma
+        passing &= np.abs(self.slope.value - 1) + errors * self.slope.error < rule.slope
         runs = np.flatnonzero(np.diff(np.r_[False, passing, False])).reshape(-1, 2).tolist()
         start, stop = max(runs, key=lambda run: run[1] - run[0], default=(0, 0))
         places = np.arange(len(passing))
@@ -148,6 +156,9 @@ class Measurement:
         return Curves(amplitude=self.amplitudes.tolist(), **values, **errors)
 
     def _reference(self, outputs: Floats | None) -> Floats:
+        if outputs is None and self.responses is not None:
+            misplaced = self.filtered[:, None] + np.outer(self.responses, self.amplitudes)
+            return self.variances(misplaced / self.responses.mean())
         return self.variances((self.filtered if outputs is None else outputs)[:, None])
 
     def _advantage(self, ratio: Floats) -> Measured:
@@ -155,3 +166,40 @@ class Measurement:
         return Measured(
             slope.resampled**2 * ratio, 2 * np.abs(slope.value) * slope.systematic * ratio[0]
         )
+
+
+
+
+def unbiasedness(
+    measurement: Measurement, rule: RangeRule, oracle: tuple[Floats, Floats] | None
+) -> Unbiasedness:
+    """Whether each kind holds. `oracle` is each map's latent, and that filter's output on it."""
+    everywhere = np.ones(len(measurement.amplitudes), bool)
+
+    def status(*biases: Measured) -> Status:
+        tolerance, tests = rule.bias * measurement.sigma, sum(x.value.size for x in biases)
+        if any((np.abs(x.value) - x.margin(tests) * x.error > tolerance).any() for x in biases):
+            return "fails"
+        holds = all((np.abs(x.value) + rule.errors * x.error < tolerance).all() for x in biases)
+        return "holds" if holds and biases else "undecided"
+
+    return Unbiasedness(
+        on_average=status(measurement.bias.mean(everywhere)),
+        at_every_amplitude=status(measurement.bias),
+        given_latent=None if oracle is None else status(*_by_latent(measurement, *oracle)),
+    )
+
+
+def _by_latent(measurement: Measurement, latents: Floats, oracle: Floats) -> list[Measured]:
+    """The bias in each quarter of each entry. The oracle has none, so its scatter is taken out."""
+    differences = measurement.estimates - measurement.amplitudes - oracle[:, None]
+    biases = []
+    for entry in latents.T:
+        quarter = np.searchsorted(np.quantile(entry, np.arange(1, _QUARTERS) / _QUARTERS), entry)
+        for label in np.unique(quarter):
+            if (inside := (quarter == label)[:, None]).sum() < _MIN_MAPS:
+                return []
+            biases.append(
+                Measured(measurement.means(differences * inside) / measurement.means(1.0 * inside))
+            )
+    return biases

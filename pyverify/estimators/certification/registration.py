@@ -1,28 +1,64 @@
-"""A pre-registration: the terms of a certification, fixed before the estimator is trained."""
+"""The terms of a certification, and a registration that fixes them before any training."""
 
-import hashlib
-import json
+import math
+import re
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
+from pydantic import Field
 
-from pyverify.core.beams import NO_BEAM
 from pyverify.core.errors import InputError
 from pyverify.core.estimate import Bound
-from pyverify.core.grid import Grid
-from pyverify.core.record import Record
+from pyverify.core.record import Parameters, Record, checksum
 from pyverify.core.templates import Template
-from pyverify.data.dataset import Dataset
-from pyverify.estimators.certification.result import BandRule
+from pyverify.core.types import Floats
+from pyverify.data.dataset import Reading
+from pyverify.estimators.certification.measurement import MAX_STEPS, MIN_STEPS
+from pyverify.estimators.certification.result import RangeRule
 from pyverify.estimators.certification.table import Predictions
-from pyverify.noise.bench.amplitudes import Amplitudes
 from pyverify.noise.bench.base import Bench
-from pyverify.noise.bench.simulated import ModelBench
-from pyverify.noise.model import NoiseModel
+from pyverify.noise.interface import Noise
 
-_SAMPLED_MAPS = 16
-_SAMPLED_SIDE = 1024
+DEFAULT_AMPLITUDES = "0:6sigma:41"
+JITTERED_AMPLITUDES = "0:6sigma:13"
+DEFAULT_PRIOR = "0:6sigma"
+_SIGMA = re.compile(r"\s*(sigma|σ)\s*$", re.IGNORECASE)
+
+
+class Amplitudes(Parameters):
+    """`steps` even values from `low` to `high`, in σ_MF or else in the template's amplitude."""
+
+    low: float
+    high: float
+    steps: int
+    in_sigma: bool
+
+    @classmethod
+    def parse(cls, text: str, default_steps: int = 41) -> Self:
+        """From `LOW:HIGH:STEPS` or `LOW:HIGH`. `sigma` after HIGH is the unit of both ends."""
+        parts = str(text).split(":")
+        try:
+            low, high = (float(_SIGMA.sub("", part)) for part in parts[:2])
+            (steps,) = map(int, parts[2:] or [str(default_steps)])
+        except ValueError:
+            raise InputError(
+                f"cannot read {text!r} as LOW:HIGH:STEPS, such as 0:120:41 or 0:6sigma:41", text
+            ) from None
+        in_sigma = bool(_SIGMA.search(parts[1]))
+        if not -math.inf < low < high < math.inf or (_SIGMA.search(parts[0]) and not in_sigma):
+            raise InputError(
+                f"in {text!r}, LOW and HIGH must be finite, rising and in one unit", text
+            )
+        if not MIN_STEPS <= steps <= MAX_STEPS:
+            raise InputError(
+                f"a slope needs from {MIN_STEPS} to {MAX_STEPS} amplitudes, not {steps}", text
+            )
+        return cls(low=low, high=high, steps=steps, in_sigma=in_sigma)
+
+    def values(self, sigma: float) -> Floats:
+        """In the template's amplitude, for that σ_MF."""
+        return np.linspace(self.low, self.high, self.steps) * (sigma if self.in_sigma else 1)
 
 
 class Registration(Record):
@@ -46,17 +82,19 @@ class Registration(Record):
     lower: Bound
     upper: Bound | None
     effort: str
-    rule: BandRule
+    rule: RangeRule
     amplitudes: Amplitudes
     count: int
     seed: int
     cutout: int | None
     region: str | None
+    jitter: str | None = Field(default=None, exclude_if=lambda given: given is None)
+    read: Reading | None = Field(default=None, exclude_if=lambda given: given is None)
     digest: str = ""
 
     def expected_digest(self) -> str:
         """What `digest` is unless the file was edited."""
-        return _sha256(self.model_dump(mode="json", exclude={"digest"}))
+        return checksum(self.model_dump(mode="json", exclude={"digest"}))
 
 
 @dataclass(frozen=True)
@@ -68,13 +106,14 @@ class TrialPlan:
     cutout: int | None
     region: str | None
     seed: int | None
+    jitter: str | None
 
 
 def follow(
-    registered: Registration, given: TrialPlan, noise: NoiseModel | Dataset, template: Template
+    registered: Registration, given: TrialPlan, noise: Noise, template: Template
 ) -> TrialPlan:
     """The registered options, once it is clear that nothing given contradicts them."""
-    if noise_digest(noise) != registered.noise_digest:
+    if registered.noise_digest not in noise.digests:
         raise InputError(f"this noise is not the one that was registered, {registered.noise}")
     moments = registered.source_moments
     if not np.allclose(source_moments(noise, template), moments, rtol=1e-6, atol=1e-6 * moments[1]):
@@ -93,7 +132,7 @@ def check_registered_table(table: Predictions, registered: Registration, bench: 
     same = wanted.shape == table.amplitudes.shape and np.allclose(
         table.amplitudes, wanted, atol=0.01 * bench.sigma
     )
-    count = registered.count if isinstance(bench, ModelBench) else min(registered.count, len(bench))
+    count = registered.count if bench.drawn else min(registered.count, len(bench))
     if not same or not np.array_equal(table.maps, np.arange(count)):
         raise InputError(
             f"the registration asks for maps 0 to {count - 1} at {len(wanted)} amplitudes from "
@@ -101,30 +140,7 @@ def check_registered_table(table: Predictions, registered: Registration, bench: 
         )
 
 
-def noise_digest(noise: NoiseModel | Dataset) -> str:
-    """The same for the same noise, whatever its name. Fields at their defaults are left out."""
-    if isinstance(noise, NoiseModel):
-        return _sha256(
-            noise.model_dump(mode="json", exclude={"name", "about"}, exclude_defaults=True)
-        )
-    digest = hashlib.sha256(repr((len(noise), noise.shape, noise.periodic)).encode())
-    rows, columns = (
-        slice(max(0, (n - _SAMPLED_SIDE) // 2), (n + _SAMPLED_SIDE) // 2) for n in noise.shape
-    )
-    for index in np.unique(np.linspace(0, len(noise) - 1, _SAMPLED_MAPS).astype(int)):
-        digest.update(
-            np.nan_to_num(noise.read(int(index), rows, columns)[0]).astype("<f4").tobytes()
-        )
-    return digest.hexdigest()
-
-
-def source_moments(noise: NoiseModel | Dataset, template: Template) -> tuple[float, float, float]:
+def source_moments(noise: Noise, template: Template) -> tuple[float, float, float]:
     """The source's sum, norm and peak."""
-    beam = noise.visible_beam if isinstance(noise, NoiseModel) else noise.bands[0].beam or NO_BEAM
-    grid = Grid((min(noise.shape[0], _SAMPLED_SIDE), min(noise.shape[1], _SAMPLED_SIDE)))
-    image = template.on(grid, beam).image
+    image = noise.source(template)
     return float(image.sum()), float(np.linalg.norm(image)), float(image.max())
-
-
-def _sha256(document: object) -> str:
-    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()

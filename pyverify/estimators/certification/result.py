@@ -6,6 +6,7 @@ from pydantic import Field
 
 from pyverify.core.estimate import Bound, Estimate
 from pyverify.core.record import Parameters, Record, Value
+from pyverify.data.dataset import Reading
 
 Verdict = Literal[
     "impossible",
@@ -14,12 +15,13 @@ Verdict = Literal[
     "beyond-linear",
     "better-linear-filter",
     "shrinkage",
+    "undecided",
     "no-advantage",
 ]
-Finding = Literal["holds", "fails", "undecided"]
+Status = Literal["holds", "fails", "undecided"]
 
 
-class BandRule(Parameters):
+class RangeRule(Parameters):
     """An amplitude passes if |g| + errors·SE < bias·σ_MF and |g′| + errors·SE < slope."""
 
     bias: float = 0.1
@@ -69,16 +71,16 @@ class References(Value):
 
 
 class Unbiasedness(Value):
-    """Three kinds, each stricter than the last, to within the band rule's bias.
+    """Three kinds, each stricter than the last, to within the rule's bias.
 
     Attributes:
         on_average: Over the amplitudes that were injected.
         given_latent: In each quarter of each entry of the latent. None without a latent.
     """
 
-    on_average: Finding
-    at_every_amplitude: Finding
-    given_latent: Finding | None = None
+    on_average: Status
+    at_every_amplitude: Status
+    given_latent: Status | None = None
 
 
 class Attribution(Value):
@@ -98,12 +100,17 @@ class Certification(Record):
 
     Attributes:
         sentence: The verdict in plain words, with what it assumes.
-        band: The lowest and highest amplitude of the certified band, or None.
-        advantage: Its average over the band. With no band it is pooled over all the amplitudes,
+        band: The lowest and highest amplitude of the certified range, or None.
+        advantage: Its average over that range. With no range it is pooled over all the amplitudes,
             and supports no claim.
         variance_ratio: V/V_MF over the same amplitudes, with no allowance for the slope.
         upper: An upper bound on any estimator's advantage, where one is known.
+        maps_needed: About how many maps would settle the verdict or certify a range, where the
+            errors are too large for that now.
+        read: What was understood from a user's files.
         count: The number of noise maps.
+        peak: The source's peak in `unit` for an amplitude of 1. None for several bands.
+        jitter: The rms error of each source's position along each axis, in pixels.
         design_ratio: σ_MF/std(A) under the training prior, for an estimator of ours that has one.
         registration: The digest of the registration that was followed.
     """
@@ -115,14 +122,20 @@ class Certification(Record):
     advantage: Estimate
     variance_ratio: Estimate
     upper: Bound | None
+    maps_needed: int | None = None
     estimator: str
     noise: str
+    read: Reading | None = None
     template: str
     shape: tuple[int, int]
     count: int
     seed: int
     sigma_mf: float
-    rule: BandRule
+    sigma_mf_error: float = 0.0
+    peak: float | None = None
+    unit: str = ""
+    jitter: float = 0.0
+    rule: RangeRule
     references: References
     unbiased: Unbiasedness
     attribution: Attribution | None = None
@@ -130,3 +143,43 @@ class Certification(Record):
     registration: str | None = None
     notes: list[str] = Field(default_factory=list)
     curves: Curves
+
+    def in_words(self, assumption: str | None) -> str:
+        """The verdict as a sentence or two, with what it takes on trust."""
+        unbiased = "has no certified range"
+        if self.band is not None:
+            low, high = (end * (self.peak or 1) for end in self.band)
+            what, unit = ("peaks", self.unit) if self.peak else ("amplitudes", "")
+            unbiased = f"is unbiased for {what} from {low:.3g} to {high:.3g} {unit}".strip()
+        gain = (
+            f"{1 - max(self.advantage.value, 1) ** -0.5:.0%} smaller errors than the matched filter "
+            f"(an advantage of {self.advantage} in variance)"
+        )
+        limit = self.upper and f"{self.upper} ({self.upper.method})"
+        words = {
+            "impossible": f"The estimator gains more than any can in this noise, {limit}, so look "
+            "for leakage, over-fitting, a hidden bias or a wrong template",
+            "uncertified": "The estimator seems to gain, but it has no certified range of "
+            "amplitudes, so claim nothing",
+            "reweighting": f"The estimator {unbiased}, but it gains by giving noisy maps less "
+            "weight, which helps a stack of faint sources and not one bright source",
+            "beyond-linear": f"The estimator {unbiased}, and there it beats every linear filter, "
+            f"with {gain}",
+            "better-linear-filter": f"The estimator {unbiased}, and there it has {gain}, which a "
+            "better linear filter could explain",
+            "shrinkage": f"The estimator {unbiased}, and its lower variance comes from shrinking "
+            "its answers, so claim no gain over the matched filter",
+            "undecided": f"These {self.count:,} maps are too few to tell whether the estimator is "
+            "unbiased and beats the matched filter",
+            "no-advantage": f"The estimator {unbiased}, and it shows no advantage over the matched "
+            f"filter: it has {self.variance_ratio} times the variance",
+        }[self.verdict]
+        words += f", assuming that {assumption}." if assumption else "."
+        if self.verdict == "impossible" and self.upper and self.upper.assumes:
+            words += f" {self.upper.assumes}"
+        if self.maps_needed and self.verdict in ("undecided", "uncertified"):
+            words += (
+                f" About {self.maps_needed:,} maps, or {self.maps_needed / self.count:,.1f} times "
+                "as much data, would decide."
+            )
+        return words

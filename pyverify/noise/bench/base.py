@@ -113,6 +113,7 @@ class Bench(ABC):
         window: The noise's covariance, and the pixels and modes of it that are shown.
         source_modes: The source of unit amplitude, at pixel (0, 0) of the window's torus.
         nulled_modes: The same for a spectrum that must not leak into the amplitude, if any.
+        point_modes: The same for a point source, which the events in the noise often resemble.
         weights: Of the best linear filter on these pixels, with Σ weights·source = 1.
         sigma: That filter's standard deviation, σ_MF.
         sigma_error: Its standard error.
@@ -121,6 +122,7 @@ class Bench(ABC):
         pixel: The pixel's side in arcseconds, if it is known.
         numbers: Which maps these are, in the sequence that the noise offers.
         groups: A label for each map. Maps with different labels are independent.
+        separate: How many of the first maps share no pixel. Later ones may overlap.
         notes: What was done to the maps.
         drawn: Whether the maps are new draws of a model, whose mean and covariance are exact.
         filter_mean: The mean of the filter's output on noise.
@@ -133,6 +135,7 @@ class Bench(ABC):
     window: Window
     source_modes: Complexes
     nulled_modes: Complexes | None
+    point_modes: Complexes
     weights: Floats
     sigma: float
     sigma_error: float = 0.0
@@ -141,6 +144,7 @@ class Bench(ABC):
     pixel: float | None
     numbers: Integers
     groups: Integers
+    separate: int
     seed: int
     notes: list[str]
     drawn: bool = False
@@ -233,6 +237,7 @@ class DrawnBench(Bench):
         request: Request,
         matched: MultiFilter,
         *,
+        point: Complexes,
         draw: Draw,
         gaussian: Draw,
         pixel: float | None,
@@ -260,6 +265,7 @@ class DrawnBench(Bench):
             window=window,
             source_modes=source,
             nulled_modes=nulled,
+            point_modes=point * kept,
             weights=weights,
             sigma=sigma,
             whole_sigma=matched.sigma,
@@ -267,6 +273,7 @@ class DrawnBench(Bench):
             pixel=pixel,
             numbers=request.purpose + np.arange(request.count),
             groups=np.arange(request.count),
+            separate=request.count,
             seed=request.seed,
             notes=[] if kept.all() else [note],
             drawn=True,

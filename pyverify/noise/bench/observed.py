@@ -20,7 +20,7 @@ from pyverify.core.errors import InputError
 from pyverify.core.grid import Grid
 from pyverify.core.multifilter import MultiFilter
 from pyverify.core.seeds import stream
-from pyverify.core.templates import Template
+from pyverify.core.templates import COMPACT, Template
 from pyverify.core.threads import array_map, serial_blas, thread_map
 from pyverify.core.types import Booleans, Floats, Integers
 from pyverify.data.dataset import Dataset
@@ -75,7 +75,8 @@ class MapBench(Bench):
         shape = _cutout_shape(maps, request, width)
         for band in maps.bands:
             template.check_fits(shape, band.beam or NO_BEAM)
-        origins, overlap, notes = find_cutouts(prepared, shape, request)
+        origins, separate, notes = find_cutouts(prepared, shape, request)
+        overlap = separate < len(origins)
         side = max(*shape, math.ceil(_BLOCK_WIDTHS * width))
         groups = _groups(origins, side if overlap else 1)
         if (independent := len(np.unique(groups))) < MIN_GROUPS:
@@ -107,6 +108,7 @@ class MapBench(Bench):
             window=window,
             source_modes=prepared.shown(template, torus),
             nulled_modes=maps.nulled(template, torus),
+            point_modes=prepared.shown(COMPACT, torus),
             weights=np.zeros((len(maps.bands), *shape)),
             sigma=np.nan,
             whole_sigma=whole.sigma,
@@ -114,6 +116,7 @@ class MapBench(Bench):
             pixel=maps.pixel,
             numbers=np.arange(len(origins)),
             groups=groups,
+            separate=separate,
             seed=request.seed,
             notes=[*prepared.notes, *notes],
             uneven=prepared.uneven,
@@ -189,8 +192,8 @@ class MapBench(Bench):
 
 def find_cutouts(
     prepared: Prepared, shape: tuple[int, int], request: Request
-) -> tuple[Integers, bool, list[str]]:
-    """The (map, row, column) of each cutout, whether some overlap, and what was left out."""
+) -> tuple[Integers, int, list[str]]:
+    """The (map, row, column) of each cutout, how many do not overlap, and what was left out."""
     training, count = request.purpose == Purpose.TRAINING, request.count
     halved = training and request.region is None
     if training:
@@ -225,7 +228,7 @@ def find_cutouts(
     }
     notes = [text.format(tally[key]) for key, text in texts.items() if tally[key]]
     notes += ["Trained on the first half of the sky, and kept the rest for `certify`."] * halved
-    return origins, len(origins) > separate, notes
+    return origins, separate, notes
 
 
 def _separate_cutouts(
