@@ -29,7 +29,7 @@ _HOMES = {
     "models": "api.models",
     "observe": "api.observe",
     "prove": "proofs.verification",
-    "register": "api.register",
+    "register": "api.certify",
     "run_battery": "studies.battery",
     "run_campaign": "campaign.run",
     "simulate": "api.simulate",

@@ -6,7 +6,6 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from pyverify.core.beams import GaussianBeam
 from pyverify.core.errors import InputError, unknown_name
 from pyverify.core.lengths import to_arcsec
 from pyverify.data.arrays import split_selector
@@ -49,17 +48,6 @@ def single_band(base: str | NoiseModel, /, **changes: Any) -> NoiseModel:
     if not isinstance(built, NoiseModel):
         raise InputError(f"{built.name} has several bands, and this needs a model with one")
     return built
-
-
-def model_header(model: NoiseModel, seed: int, start: int) -> dict[str, Any]:
-    """The keywords that let the maps be read back without options, and redrawn."""
-    degrees = model.pixel / 3600
-    header = {"MODEL": model.name, "SEED": seed, "FIRSTMAP": start, "PERIODIC": True}
-    header |= {"CDELT1": -degrees, "CDELT2": degrees, "CUNIT1": "deg", "CUNIT2": "deg"}
-    if isinstance(beam := model.visible_beam, GaussianBeam):
-        minor = beam.fwhm if beam.minor is None else beam.minor
-        header |= {"BMAJ": beam.fwhm * degrees, "BMIN": minor * degrees, "BPA": beam.angle}
-    return header | ({"BUNIT": model.unit} if model.unit else {})
 
 
 def _built_in(name: str, role: str) -> Model:

@@ -1,7 +1,8 @@
 """NOISE as users give it: a model's name, a TOML file, files of maps, or an array."""
 
+from collections.abc import Mapping
 from os import PathLike, fspath
-from typing import Unpack
+from typing import Any, Unpack
 
 from pyverify.api.models import Model, model, models
 from pyverify.core.errors import InputError
@@ -17,7 +18,11 @@ NoiseLike = MapsLike | Model | Noise
 
 
 def resolve_noise(
-    noise: NoiseLike, *, keep_sources: bool = False, **options: Unpack[MapOptions]
+    noise: NoiseLike,
+    *,
+    keep_sources: bool = False,
+    changed: Mapping[str, Any] | None = None,
+    **options: Unpack[MapOptions],
 ) -> Noise:
     """The noise with those options applied. This is the one place that tells a model from maps."""
     if unknown := options.keys() - MapOptions.__annotations__.keys():
@@ -35,7 +40,10 @@ def resolve_noise(
             "null": options.get("null"),
         }
         built = model(noise, **{key: x for key, x in changes.items() if x is not None})
+        built = model(built, **changed or {})
         return ModelNoise(built) if isinstance(built, NoiseModel) else BandNoise(built)
+    if changed:
+        raise InputError(f"{noise} is a file of maps, so it has no model to change")
     return MapNoise(read_dataset(noise, options), keep_sources)
 
 

@@ -1,6 +1,5 @@
 """Make an estimator for a noise and a source, and keep some of a user's maps back to test it."""
 
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Unpack
@@ -8,30 +7,18 @@ from typing import Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pyverify.api.bench import model_bench, resolve_scene
-from pyverify.api.noise import NoiseLike
+from pyverify.api.noise import NoiseLike, resolve_noise
 from pyverify.core.effort import Effort
 from pyverify.core.errors import InputError, unknown_name
-from pyverify.core.templates import Template
 from pyverify.core.types import Floats
-from pyverify.data.dataset import Dataset
-from pyverify.data.preparation.tiles import MIN_GROUPS
 from pyverify.data.reading import MapOptions
 from pyverify.data.shapes import TemplateLike
 from pyverify.data.weights import check_destination
-from pyverify.estimators.base import Card, Estimator
-from pyverify.estimators.base import KINDS, Recipe, make_estimator
-from pyverify.noise.bench.amplitudes import DEFAULT_PRIOR, Amplitudes
-from pyverify.noise.bench.base import Bench
-from pyverify.noise.bench.cutouts import find_cutouts
-from pyverify.noise.bench.fingerprints import Fingerprints
-from pyverify.noise.bench.observed import MapBench, cutout_shape
-from pyverify.noise.bench.simulated import Purpose
+from pyverify.estimators.base import KINDS, Card, Estimator, Recipe, estimator_class
+from pyverify.estimators.certification.registration import DEFAULT_PRIOR, Amplitudes
+from pyverify.noise.bench.base import Purpose, Request, square
 
 LOSSES = ("plain", "corrected")
-_MODEL_MAPS = 2**20
-_MAX_PIXELS = 2**26
-_SURVEY_CUTOUT = 48
 _PRIOR_POINTS = 512
 
 
@@ -55,6 +42,8 @@ def train(
 ) -> Estimator:
     """An estimator of the amplitude: a callable from maps (n, ny, nx) to n values.
 
+    With several bands it takes maps (n, band, ny, nx).
+
     Args:
         kind: `score` or `resnet`; or, with no network, `matched`, `tweedie`, `weighted`, `oracle`,
             `mixture` or `mixture-weighted`.
@@ -71,7 +60,7 @@ def train(
         effort: `quick`, `standard` or `thorough`.
         seed: The same seed gives the same estimator, whatever the number of threads.
         device: Where torch runs. The default is CUDA if there is one.
-        noise_options: `beam`, `pixel`, `periodic`, `mask` and `depth`.
+        noise_options: `beam`, `pixel`, `mask`, `sed` and the others that `ceiling` takes.
 
     Raises:
         InputError: With a message that names the cause.
@@ -80,22 +69,24 @@ def train(
     effort = Effort(effort)
     if output is not None:
         check_destination(Path(output))
-    resolved, shape = resolve_scene(noise, template, **noise_options)
-    bench: Bench
-    if isinstance(resolved, Dataset):
-        bench = _training_maps(resolved, shape, cutout, region)
-    else:
-        bench = model_bench(
-            resolved, shape, Purpose.TRAINING + np.arange(_MODEL_MAPS), seed, cutout, region
-        )
+    resolved = resolve_noise(noise, **noise_options)
+    (source,) = resolved.templates([template])
+    bench = resolved.bench(
+        source, Request(Purpose.TRAINING, seed=seed, shape=square(cutout), region=region)
+    )
     recipe = Recipe(_prior(prior, bench.sigma), steps, width, device)
     card = Card.model_validate(
         {
             "kind": kind,
             "noise": bench.name,
-            "template": shape.name,
+            "template": source.name,
             "shape": bench.grid.shape,
+            "bands": len(bench.source),
             "sigma_mf": bench.sigma,
+            "sigma_mf_error": bench.sigma_error,
+            "peak": bench.peak,
+            "unit": resolved.description.unit,
+            "read": resolved.description.read,
             "seed": seed,
             "effort": effort.value,
             "loss": (loss or LOSSES[0]) if kind == "resnet" else None,
@@ -103,16 +94,14 @@ def train(
             if kind in ("resnet", "tweedie")
             else None,
             "region": region,
-            "cutouts_used": len(bench) if isinstance(bench, MapBench) else 0,
+            "cutouts_used": 0 if bench.drawn else len(bench),
             "notes": bench.notes,
         }
     )
-    estimator = make_estimator(card, bench, recipe)
+    estimator = estimator_class(kind).fit(card, bench, recipe)
     if attribute:
-        estimator.twin = make_estimator(card, bench.surrogate(), recipe)
-    if isinstance(bench, MapBench):
-        keys = [Fingerprints.of(bench.cutouts.read(block)).keys for block in bench.blocks()]
-        estimator.trained_on = Fingerprints(card.shape, np.concatenate(keys))
+        estimator.twin = estimator.fit(card, bench.surrogate(), recipe)
+    estimator.trained_on = bench.fingerprints()
     if output is not None:
         estimator.save(output)
     return estimator
@@ -141,22 +130,6 @@ def _check_options(
             raise InputError(f"--{name} goes with {' or '.join(kinds)}, not with {kind}")
     if (steps is not None and steps < 1) or (width is not None and not 1 <= width <= 256):
         raise InputError("the steps must be 1 or more, and the width from 1 to 256")
-
-
-def _training_maps(
-    maps: Dataset, template: Template, cutout: int | None, region: str | None
-) -> MapBench:
-    """The whole of a named region, and else the first half of what there is."""
-    if cutout is None and len(maps) < MIN_GROUPS:
-        cutout = min(_SURVEY_CUTOUT, *maps.shape)
-    shape = cutout_shape(maps, cutout)
-    most = max(2 * MIN_GROUPS, _MAX_PIXELS // (shape[0] * shape[1]))
-    cutouts = find_cutouts(maps, shape, region, most if region else 2 * most, None)
-    if region is None:
-        half = len(cutouts.origins) // 2
-        note = f"Trained on the first {half} cutouts, and kept the rest back for certification."
-        cutouts = replace(cutouts, origins=cutouts.origins[:half], notes=[*cutouts.notes, note])
-    return MapBench.of(cutouts, template)
 
 
 def _prior(prior: str | ArrayLike | None, sigma: float) -> Floats:

@@ -9,6 +9,15 @@ import typer
 
 from pyverify.cli import options
 
+Jitter = Annotated[
+    str | None,
+    typer.Option(metavar="2arcsec", help="Misplace each source by this rms along each axis."),
+]
+Amplitudes = Annotated[
+    str | None,
+    typer.Option(metavar="LOW:HIGH:STEPS", help="What to inject. [default: 0:6sigma:41]"),
+]
+
 
 @options.with_noise_options
 def certify(
@@ -22,14 +31,12 @@ def certify(
     template: options.Template = None,
     cutout: options.Cutout = None,
     region: options.Region = None,
+    jitter: Jitter = None,
     count: Annotated[
         int | None,
         typer.Option("--count", "-n", min=1, help="How many noise maps. [default: 4000]"),
     ] = None,
-    amplitudes: Annotated[
-        str | None,
-        typer.Option(metavar="LOW:HIGH:STEPS", help="What to inject. [default: 0:6sigma:41]"),
-    ] = None,
+    amplitudes: Amplitudes = None,
     registration: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Follow this file from `pyverify register`.")
     ] = None,
@@ -65,6 +72,7 @@ def certify(
             amplitudes=amplitudes,
             cutout=cutout,
             region=region,
+            jitter=jitter,
             registration=registration,
             twin=twin,
             seed=seed,

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from pyverify.cli import options
+from pyverify.cli.certify import Amplitudes, Jitter
 from pyverify.core.effort import Effort
 
 
@@ -21,9 +22,8 @@ def register(
     count: Annotated[
         int, typer.Option("--count", "-n", min=16, help="How many noise maps.")
     ] = 4000,
-    amplitudes: Annotated[
-        str, typer.Option(metavar="LOW:HIGH:STEPS", help="What to inject.")
-    ] = "0:6sigma:41",
+    amplitudes: Amplitudes = None,
+    jitter: Jitter = None,
     effort: options.EffortLevel = Effort.STANDARD,
     seed: options.Seed = 0,
     device: options.Device = None,
@@ -31,7 +31,7 @@ def register(
     **noise_options: Any,
 ) -> None:
     """Fix the ceiling and the terms of a certification before training."""
-    from pyverify.api.register import register as write
+    from pyverify.api.certify import register as write
     from pyverify.cli.terminal import progress_bars, show
     from pyverify.estimators.summary import summarise_registration
 
@@ -44,6 +44,7 @@ def register(
             amplitudes=amplitudes,
             cutout=cutout,
             region=region,
+            jitter=jitter,
             effort=effort,
             seed=seed,
             device=device,

@@ -59,7 +59,7 @@ def _write_fits(
     from astropy.io import fits
     from astropy.table import Table
 
-    cards = fits.PrimaryHDU(np.zeros((1, 1, 1))).header
+    cards = fits.PrimaryHDU(np.zeros([1] * len(shape))).header
     cards.update({f"NAXIS{axis}": length for axis, length in enumerate(reversed(shape), 1)})
     for key, value in header.items():
         cards[key] = value.encode("unicode_escape").decode() if isinstance(value, str) else value

@@ -13,18 +13,18 @@ _STYLES = ("-", (0, (1, 2)), (0, (5, 3)), (0, (6, 2, 1, 2)), (0, (2, 1)))
 
 def figures(result: Certification) -> dict[str, Figure]:
     """Each figure, by caption."""
-    gate = "Bias and slope ± 2 errors. The dotted lines are the rule, and green is the band."
-    spread = "Variance ± 2 errors, with the references and, for a mixture, the envelope."
-    gain = "The advantage, (1 + g′)²·V_MF/V, ± 2 errors. Shrinking does not change it."
+    gate = "Bias and slope ± 2 errors. The dotted lines are the rule, and green is certified."
+    spread = "Variance ± 2 errors, and what to compare it with."
+    gain = "The advantage over the matched filter ± 2 errors. Shrinking does not change it."
     return {gate: bias_and_slope(result), spread: variance(result), gain: advantage(result)}
 
 
 def bias_and_slope(result: Certification) -> Figure:
-    """The two quantities that the band rule tests."""
+    """The two quantities that decide the certified range."""
     figure, curves, rule = new_figure(), result.curves, result.rule
     bias, slope = figure.subplots(1, 2)
     _draw(bias, result, curves.bias, curves.bias_error, result.sigma_mf, "bias / σ_MF")
-    _draw(slope, result, curves.slope, curves.slope_error, 1, "slope, 1 + g′")
+    _draw(slope, result, curves.slope, curves.slope_error, 1, "slope")
     for axes, centre, reach in ((bias, 0, rule.bias), (slope, 1, rule.slope)):
         for level in (centre - reach, centre + reach):
             axes.axhline(level, color="0.3", linestyle=":")
@@ -44,7 +44,11 @@ def variance(result: Certification) -> Figure:
     if result.references.envelope:
         amplitudes, levels = np.transpose(result.references.envelope)
         axes.plot(
-            amplitudes / result.sigma_mf, levels / unit, color="k", linewidth=1, label="envelope"
+            amplitudes / result.sigma_mf,
+            levels / unit,
+            color="k",
+            linewidth=1,
+            label="best rescaling of each map",
         )
     low, high = axes.get_ylim()
     if high > 4:

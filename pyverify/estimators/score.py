@@ -9,7 +9,7 @@ maps calibrate.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -28,11 +28,8 @@ from pyverify.noise.bench.base import Bench
 from pyverify.noise.samples import Batch, Sample, Split
 from pyverify.score.fields import Score
 from pyverify.score.ladder import fit_scores
+from pyverify.score.uses import SHIFTS, likelihood_mean
 
-_SHIFTS = (-2.6, -1.3, 0.0, 1.3, 2.6)
-"""Where the score is evaluated, in σ_MF from the filter's value."""
-
-_LINE = np.linspace(-5, 5, 801)
 _PIECE_PIXELS = 2**15
 _OVERLAP = 4
 """How many times over a field's pixels are shown to the ladder, in cutouts that overlap."""
@@ -71,7 +68,11 @@ class ScoreEstimator(Estimator):
     def estimate(self, maps: Floats) -> Floats:
         """The amplitudes."""
         linear = apply_filter(self.weights, maps) - self.offset
-        return linear + self.gain * in_pieces(self._correction, maps, _PIECE_PIXELS) if self.gain else linear
+        return (
+            linear + self.gain * in_pieces(self._correction, maps, _PIECE_PIXELS)
+            if self.gain
+            else linear
+        )
 
     def state(self) -> tuple[dict[str, Any], Arrays]:
         """The filter, the whitener, the score and the calibration."""
@@ -103,17 +104,16 @@ class ScoreEstimator(Estimator):
         for unit in self._units:
             modes -= along(unit, modes)[:, None, None, None] * unit
         unit = self._units[0]
-        slopes = np.array([along(unit, self.score(modes - shift * unit)) for shift in _SHIFTS])
-        logarithms = np.einsum("sn,ls->nl", slopes, _integrals())
-        likelihoods = np.exp(logarithms - logarithms.max(axis=1, keepdims=True))
-        means = apply_filter(_LINE, likelihoods) / likelihoods.sum(axis=1)
-        return np.asarray(means / self.whitener.information**0.5)
+        slopes = np.stack([along(unit, self.score(modes - shift * unit)) for shift in SHIFTS], 1)
+        return np.asarray(likelihood_mean(slopes) / self.whitener.information**0.5)
 
     @cached_property
     def _units(self) -> list[Complexes]:
         """The whitened source, and the nulled one if there is one, made orthonormal."""
         grid, nulled = self.whitener.grid, self.whitener.nulled_template
-        found = [x for x in (without(grid, self.whitener.template, nulled), nulled) if x is not None]
+        found = [
+            x for x in (without(grid, self.whitener.template, nulled), nulled) if x is not None
+        ]
         return [(x / np.sqrt(grid.total(power(x)).sum())).astype(np.complex64) for x in found]
 
     def _calibrate(self, bench: Bench) -> None:
@@ -144,7 +144,9 @@ class _Whitened(Sample):
         """The ladder asks for the bench's own source, and for a point."""
         bench = self.bench
         point = template is not bench.template
-        return self.whitener.centred(bench.window.show(bench.point_modes) if point else bench.source)
+        return self.whitener.centred(
+            bench.window.show(bench.point_modes) if point else bench.source
+        )
 
     def nulled(self, template: Template) -> Complexes | None:
         return None if self.whitener.nulled is None else self.whitener.centred(self.whitener.nulled)
@@ -153,7 +155,9 @@ class _Whitened(Sample):
         return Batch(self._read(indices))
 
     def splits(self, effort: Effort, seed: int) -> Sequence[Split]:
-        fit, validate = (x[np.argsort(self.group(x), kind="stable")] for x in self.bench.split(2 / 3))
+        fit, validate = (
+            x[np.argsort(self.group(x), kind="stable")] for x in self.bench.split(2 / 3)
+        )
         most = max(64, effort.pick(2**21, 2**22, 2**24) // self.grid.size)
         return [Split(fit[: 192 * most], validate[:most], validate[:0])]
 
@@ -163,14 +167,3 @@ class _Whitened(Sample):
     @cached_property
     def _read(self) -> Callable[[Integers], Complexes]:
         return self.whitener.reader(self.bench)
-
-
-@cache
-def _integrals() -> Floats:
-    """The matrix from the score at `_SHIFTS` to its integral along `_LINE`, by a natural spline."""
-    from scipy import interpolate
-
-    spline = interpolate.CubicSpline(_SHIFTS, np.eye(len(_SHIFTS)), bc_type="natural")
-    inside = np.clip(_LINE, _SHIFTS[0], _SHIFTS[-1])
-    values = spline(inside) + spline(inside, 1) * (_LINE - inside)[:, None]
-    return np.asarray((values.cumsum(axis=0) - values / 2) * (_LINE[1] - _LINE[0]))

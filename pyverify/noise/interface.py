@@ -1,13 +1,16 @@
 """What a model, a user's maps and a dense mixture can each offer. Callers never ask which it is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pyverify.core.effort import Effort
+from pyverify.core.errors import InputError
 from pyverify.core.record import Value
 from pyverify.core.templates import Template
+from pyverify.core.types import Floats
 from pyverify.data.dataset import Reading
+from pyverify.noise.bench.base import Bench, Request
 from pyverify.noise.bounds.chains import Control
 from pyverify.noise.evidence import Evidence
 from pyverify.noise.samples import Sample
@@ -61,3 +64,26 @@ class Noise(ABC):
     ) -> list[list[Evidence]]:
         """The slower bounds, which start from the ladder's score and its measured value."""
         return [[] for _ in templates]
+
+    def bench(self, template: Template, request: Request) -> Bench:
+        """Maps into which that source can be injected, with their best linear filter."""
+        raise InputError(
+            f"a {self.description.noise} has no maps, so only its ceiling can be found"
+        )
+
+    @property
+    def digests(self) -> tuple[str, ...]:
+        """What identifies it in a registration, whatever its name. Older forms follow the first."""
+        return ()
+
+    def source(self, template: Template) -> Floats:
+        """The source of amplitude 1 on a whole map, before any of its modes are dropped."""
+        raise InputError(f"a {self.description.noise} has no maps to hold a source")
+
+    def drawn(self, indices: Sequence[int], seed: int) -> Iterator[Floats]:
+        """New maps with those numbers, a few at a time."""
+        raise InputError(f"{self.description.noise} is not a model, so it cannot be simulated")
+
+    def header(self, seed: int, start: int) -> dict[str, Any]:
+        """The keywords that let drawn maps be read back without options, and be drawn again."""
+        return {}

@@ -1,18 +1,23 @@
 """A model as a noise. It chooses its methods by what it knows about itself."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from pyverify.core.beams import Beam, GaussianBeam
 from pyverify.core.covariance import MatchedFilter
 from pyverify.core.effort import Effort
+from pyverify.core.errors import InputError
 from pyverify.core.estimate import Bound, Estimate
-from pyverify.core.templates import Template
+from pyverify.core.multifilter import MultiFilter
+from pyverify.core.record import checksum
+from pyverify.core.templates import COMPACT, Template
 from pyverify.core.types import Floats
 from pyverify.data.dataset import Dataset
 from pyverify.data.shapes import resolve_templates
+from pyverify.noise.bench.base import Bench, DrawnBench, Mixture, Request
 from pyverify.noise.bounds.chains import MATCHED_FILTER, Control, SourceSampler, chain_bracket
 from pyverify.noise.bounds.channels import channels
 from pyverify.noise.bounds.cumulants import summarise_events
@@ -28,7 +33,7 @@ from pyverify.noise.evidence import (
     tightest_lower,
 )
 from pyverify.noise.interface import Description, Noise
-from pyverify.noise.model import NoiseModel
+from pyverify.noise.model import NoiseModel, draw_modes
 from pyverify.noise.observed import MapNoise
 from pyverify.noise.samples import ModelSample, Sample
 
@@ -131,6 +136,52 @@ class ModelNoise(Noise):
             for bracket in chain_bracket(sampler, filters, controls, effort=effort, seed=seed)
         ]
 
+    def bench(self, template: Template, request: Request) -> Bench:
+        """New maps, whole or cut out, with their exact filter."""
+        model, shape = self.model, request.shape_in(self.model.shape)
+        template.check_fits(shape, model.visible_beam)
+        if shape != model.shape and model.band_limited:
+            raise InputError(
+                f"{model.name} has no white floor, so rounding error would set the best filter on "
+                "a cutout. Give the model a floor, or leave out --cutout."
+            )
+        matched, gaussian = model.matched_filter(template), model.surrogate()
+        source, spectrum = matched.source.modes[None], model.mean_spectrum[None, None]
+        return DrawnBench.of(
+            model.name,
+            template,
+            request,
+            MultiFilter(model.grid, source, spectrum, model.kept[None]),
+            point=model.source(COMPACT).modes[None],
+            draw=lambda numbers, seed: draw_modes(model, numbers, seed)[:, None],
+            gaussian=lambda numbers, seed: draw_modes(gaussian, numbers, seed)[:, None],
+            pixel=model.pixel,
+            mixture=Mixture(gaussian, matched) if model.laws else None,
+        )
+
+    @property
+    def digests(self) -> tuple[str, ...]:
+        """Of the fields that are not at their defaults. Version 0.1 left out a beam's values."""
+        fields = self.model.model_dump(
+            mode="json", exclude={"name", "about"}, exclude_defaults=True
+        )
+        beam = {key: value for key, value in fields.get("beam", {}).items() if key != "sha256"}
+        return checksum(fields), checksum(fields | ({"beam": beam} if beam else {}))
+
+    def source(self, template: Template) -> Floats:
+        """The source through the model's beam."""
+        return self.model.source(template).image
+
+    def drawn(self, indices: Sequence[int], seed: int) -> Iterator[Floats]:
+        """Those maps, after the model's map processing."""
+        return map(self.model.process, self.model.batches(indices, seed=seed))
+
+    def header(self, seed: int, start: int) -> dict[str, Any]:
+        """The model's name, pixel, beam and unit."""
+        model = self.model
+        band = band_keywords(model.visible_beam, model.unit, model.pixel)
+        return drawn_keywords(model.name, model.pixel, seed, start) | band
+
     def _events(self, matched: MatchedFilter, twin: list[Evidence]) -> list[Evidence]:
         """What is known of noise with events or sources, given that of its Gaussian surrogate."""
         gaussian, notes = tightest_lower(twin), []
@@ -146,6 +197,26 @@ class ModelNoise(Noise):
             eta, information = Estimate(value=law.eta), law.eta * matched.precision
             found.append(_exact(eta, "exact i.i.d. pixels", matched, information))
         return found
+
+
+def drawn_keywords(name: str, pixel: float, seed: int, start: int) -> dict[str, Any]:
+    """What the header of any model's maps says. The pixel's side is in arcseconds."""
+    header = {"MODEL": name, "SEED": seed, "FIRSTMAP": start, "PERIODIC": True}
+    return header | {
+        "CDELT1": -pixel / 3600,
+        "CDELT2": pixel / 3600,
+        "CUNIT1": "deg",
+        "CUNIT2": "deg",
+    }
+
+
+def band_keywords(beam: Beam, unit: str, pixel: float) -> dict[str, Any]:
+    """The keywords of one band's beam and unit, where FITS has them."""
+    header: dict[str, Any] = {"BUNIT": unit} if unit else {}
+    if isinstance(beam, GaussianBeam):
+        degrees, minor = pixel / 3600, beam.fwhm if beam.minor is None else beam.minor
+        header |= {"BMAJ": beam.fwhm * degrees, "BMIN": minor * degrees, "BPA": beam.angle}
+    return header
 
 
 def complete_data_bound(model: NoiseModel, matched: MatchedFilter) -> Evidence:

@@ -12,21 +12,19 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from pyverify.api.ceiling import ceiling
-from pyverify.api.models import model
 from pyverify.api.noise import resolve_noise
-from pyverify.core.beams import ImageBeam
 from pyverify.core.effort import Effort
-from pyverify.core.errors import InputError, unknown_name
+from pyverify.core.errors import unknown_name
 from pyverify.core.estimate import Bound, Estimate
-from pyverify.core.record import Parameters, Record
+from pyverify.core.record import Parameters, Record, checksum
 from pyverify.data.arrays import split_selector
 from pyverify.data.map_files import files_named
-from pyverify.data.reading import MapOptions
+from pyverify.data.reading import MapOptions, listed
 from pyverify.estimators.certification.result import Certification
 from pyverify.information.result import Ceiling
-from pyverify.noise.bands.noise import BandNoise
 from pyverify.noise.interface import Noise
-from pyverify.noise.modelled import ModelNoise
+
+Texts = str | tuple[str, ...] | None
 
 
 class Task(Parameters):
@@ -76,11 +74,21 @@ class NoiseTask(Task):
 
     noise: str
     model: dict[str, Any] = Field(default_factory=dict)
-    beam: str | None = None
+    beam: Texts = None
     pixel: str | None = None
+    unit: Texts = None
+    plane: str | int | None = None
     periodic: bool = False
-    mask: str | None = None
-    depth: str | None = None
+    mask: Texts = None
+    mask_marks: str | None = None
+    depth: Texts = None
+    depth_kind: str | None = None
+    instrument_noise: float | Texts = None
+    sed: str | tuple[float, ...] | None = None
+    null: str | tuple[float, ...] | None = None
+    frequency: Texts = None
+    unfiltered: bool = False
+    transfer: str | None = None
 
     @property
     @abstractmethod
@@ -89,34 +97,18 @@ class NoiseTask(Task):
 
     def resolved(self) -> Noise:
         """The model with its changes, or the maps."""
-        options = MapOptions(
-            beam=self.beam,
-            pixel=self.pixel,
-            periodic=self.periodic,
-            mask=self.mask,
-            depth=self.depth,
-        )
-        noise = resolve_noise(self.noise, **options)
-        if isinstance(noise, ModelNoise | BandNoise):
-            return resolve_noise(model(noise.model, **self.model))
-        if self.model:
-            raise InputError(f"{self.noise} is a file of maps, so it has no model to change")
-        return noise
+        options = {name: getattr(self, name) for name in MapOptions.__annotations__}
+        return resolve_noise(self.noise, changed=self.model, **options)
 
     def inputs(self) -> dict[str, str]:
         """The model as it resolves, and each file."""
         noise = self.resolved()
         noise.templates(self.shapes)
-        digests, names = {}, [*self.shapes, self.beam, self.mask, self.depth]
-        if isinstance(noise, BandNoise):
-            digests["model"] = hashlib.sha256(noise.model.model_dump_json().encode()).hexdigest()
-        elif isinstance(noise, ModelNoise):
-            own = noise.model
-            image = own.beam.image.values.tobytes() if isinstance(own.beam, ImageBeam) else b""
-            digests["model"] = hashlib.sha256(own.model_dump_json().encode() + image).hexdigest()
-        else:
-            names += files_named(self.noise)
-        for name in filter(None, names):
+        files = (self.beam, self.mask, self.depth, self.instrument_noise, self.transfer)
+        names = [*self.shapes, *(x for given in files for x in listed(given) if isinstance(x, str))]
+        fields = noise.description.model
+        digests = {} if fields is None else {"model": checksum(fields)}
+        for name in names if fields else [*names, *files_named(self.noise)]:
             if (path := split_selector(name)[0]).is_file():
                 digests[name] = file_digest(path)
         return digests
@@ -185,11 +177,10 @@ class CeilingTask(NoiseTask):
 
     def cost(self) -> float:
         """Chains cost the most, then the ladder, and exact values next to nothing."""
-        noise = self.resolved()
-        if not isinstance(noise, ModelNoise):
-            return 1.0
-        climbs = self.ladder or self.maps_only or bool(noise.model.structure)
-        return 0.02 + climbs + (noise.model.counts is not None)
+        fields = self.resolved().description.model
+        counts = bool(fields and fields["counts"])
+        climbs = fields is None or self.ladder or self.maps_only or bool(fields["events"]) or counts
+        return 0.02 + climbs + counts
 
 
 def _estimate(bound: Bound) -> Estimate:

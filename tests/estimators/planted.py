@@ -4,7 +4,7 @@ import numpy as np
 
 import pyverify
 from pyverify.data.shapes import resolve_template
-from pyverify.noise.bench.simulated import Purpose
+from pyverify.noise.bench.base import Purpose
 
 AMPLITUDES = "0:6sigma:13"
 

@@ -1,6 +1,6 @@
 """A model with bands as a noise: its filter, the bounds that it knows, and its whitened maps."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,15 +11,17 @@ from pyverify.core.effort import Effort
 from pyverify.core.estimate import Bound, Estimate
 from pyverify.core.grid import power
 from pyverify.core.multifilter import BandGain, Matrices, MultiFilter, mix, whitener
-from pyverify.core.templates import Source, Template
-from pyverify.core.types import Complexes, Integers
+from pyverify.core.record import checksum
+from pyverify.core.templates import COMPACT, Source, Template
+from pyverify.core.types import Complexes, Floats, Integers
 from pyverify.data.dataset import ArrayPlanes, Band, Dataset
 from pyverify.data.shapes import resolve_templates
 from pyverify.noise.bands.mixture import StackedMixture
 from pyverify.noise.bands.model import BandModel, invertible
+from pyverify.noise.bench.base import Bench, DrawnBench, Request
 from pyverify.noise.evidence import BASICS, Details, Evidence, Rings, tightest_lower
 from pyverify.noise.interface import Description, Noise
-from pyverify.noise.modelled import MAX_WHOLE_PIXELS
+from pyverify.noise.modelled import MAX_WHOLE_PIXELS, band_keywords, drawn_keywords
 from pyverify.noise.observed import MapNoise
 from pyverify.noise.samples import LADDER_START, Batch, DrawnSample, Sample
 
@@ -85,6 +87,49 @@ class BandNoise(Noise):
                 if any(piece.exact for piece in twin):
                     evidence.append(Evidence(surrogate=tightest_lower(twin)))
         return found
+
+    def bench(self, template: Template, request: Request) -> Bench:
+        """New maps, whole or cut out, with their exact filter."""
+        model = self.model
+        for beam in model.beam:
+            template.check_fits(request.shape_in(model.shape), beam)
+        return DrawnBench.of(
+            model.name,
+            template,
+            request,
+            model.matched_filter(template),
+            point=model.sources(COMPACT, model.grid)[0],
+            draw=model.modes,
+            gaussian=model.surrogate().modes,
+            pixel=model.pixel,
+        )
+
+    @property
+    def digests(self) -> tuple[str, ...]:
+        """Of the fields that are not at their defaults."""
+        fields = self.model.model_dump(
+            mode="json", exclude={"name", "about"}, exclude_defaults=True
+        )
+        return (checksum(fields),)
+
+    def source(self, template: Template) -> Floats:
+        """The source in each band."""
+        return self.model.grid.inverse(self.model.sources(template, self.model.grid)[0])
+
+    def drawn(self, indices: Sequence[int], seed: int) -> Iterator[Floats]:
+        """Those maps, as (map, band, y, x)."""
+        return self.model.batches(indices, seed=seed)
+
+    def header(self, seed: int, start: int) -> dict[str, Any]:
+        """Each band's name, beam and unit are under a keyword that ends in its number."""
+        model = self.model
+        header = drawn_keywords(model.name, model.pixel, seed, start)
+        for number, (name, beam, unit) in enumerate(
+            zip(model.bands, model.beam, model.unit, strict=True), 1
+        ):
+            own = {"BAND": name} | band_keywords(beam, unit, model.pixel)
+            header |= {f"{key}{number}": value for key, value in own.items()}
+        return header
 
     def sample(self, templates: Sequence[Template], effort: Effort, seed: int) -> Sample:
         """Fresh maps for each purpose. Large ones are cut up, as a user's would be."""
