@@ -55,7 +55,7 @@ class ScoreEstimator(Estimator):
         """Climb the ladder on the bench's noise, and calibrate its best rung."""
         effort, whitener = Effort(card.effort), Whitener.of(bench)
         shown = bench.only(np.arange(len(bench))[: _OVERLAP * bench.separate])
-        sample = _Whitened(whitener.grid, whitener.gains.any(axis=0), whitener, shown)
+        sample = _Whitened(whitener.grid, np.asarray(whitener.gains.any(axis=0)), whitener, shown)
         (fold,) = fit_scores(
             sample, [bench.template], effort=effort, seed=card.seed, device=recipe.device
         )

@@ -44,7 +44,7 @@ class Whitener:
     def of(cls, bench: Bench) -> Self:
         """From the bench's covariance."""
         window, bands = bench.window, len(bench.source)
-        level = None if bench.level_free else np.zeros((bands, 1, 1))
+        level: Floats | None = None if bench.level_free else np.zeros((bands, 1, 1))
         if level is not None and not bench.drawn:
             maps = bench.read(np.arange(len(bench))[: max(16, _LEVEL_PIXELS // bench.source.size)])
             level = maps.mean(axis=(0, 2, 3))[:, None, None]
@@ -66,7 +66,9 @@ class Whitener:
 
     def __call__(self, maps: Floats) -> Complexes:
         """The whitened modes of maps (n, band, ny, nx)."""
-        return self._linear(maps if self.level is None or not self.level.any() else maps - self.level)
+        return self._linear(
+            maps if self.level is None or not self.level.any() else maps - self.level
+        )
 
     def reader(self, bench: Bench) -> Callable[[Integers], Complexes]:
         """The bench's whitened modes by index: drawn afresh from a model, and else held in memory."""
@@ -117,13 +119,19 @@ class Whitener:
         if found.source.ndim == 2:
             taps, gains, source = found.taps[None], found.gains[None, None], found.source[None]
             return replace(found, taps=taps, gains=gains, source=source)
-        return replace(found, gains=found.gains + 1j * arrays["imaginary"]) if "imaginary" in arrays else found
+        return (
+            replace(found, gains=found.gains + 1j * arrays["imaginary"])
+            if "imaginary" in arrays
+            else found
+        )
 
     def _linear(self, maps: Floats) -> Complexes:
         whole = Grid((maps.shape[2], maps.shape[3]))
         if self.level is None:
             planes = sky_planes((1, *whole.shape))[:, 0]
-            maps = maps - np.einsum("nbp,pyx->nbyx", np.einsum("nbyx,pyx->nbp", maps, planes), planes)
+            maps = maps - np.einsum(
+                "nbp,pyx->nbyx", np.einsum("nbyx,pyx->nbp", maps, planes), planes
+            )
         if reach := self.taps.shape[1] - 1:
             modes = whole.forward(maps) * _transfer(self.taps, whole)
             maps = whole.inverse(modes if self.kept is None else modes * self.kept)
@@ -149,9 +157,14 @@ def _transfer(taps: Floats, grid: Grid) -> Complexes:
 def _flattening_taps(window: Window, radius: int) -> Floats:
     """For each band, the even filter T of that radius that minimises Σ (T√S − 1)² over the modes."""
     torus, side = window.torus, 2 * radius + 1
-    some = (slice(None, None, max(1, torus.shape[0] // 96)), slice(None, None, max(1, torus.shape[1] // 96)))
+    some = (
+        slice(None, None, max(1, torus.shape[0] // 96)),
+        slice(None, None, max(1, torus.shape[1] // 96)),
+    )
     y, x = np.indices((side, side)).reshape(2, -1)[:, : side**2 // 2 + 1] - radius
-    waves = np.cos(2 * np.pi * (torus.ky[some].reshape(-1, 1) * y + torus.kx[some].reshape(-1, 1) * x))
+    waves = np.cos(
+        2 * np.pi * (torus.ky[some].reshape(-1, 1) * y + torus.kx[some].reshape(-1, 1) * x)
+    )
     taps = np.zeros((len(window.spectra), side**2))
     for own, spectrum in zip(taps, window.spectra, strict=True):
         rms = np.sqrt(spectrum[some].reshape(-1, 1))
@@ -173,4 +186,4 @@ def _periodogram(window: Window, taps: Floats) -> Matrices:
         lags = np.moveaxis(folded, -1, axis)
     grid = Grid((int(shape[0]), int(shape[1])))
     matrices = grid.forward(lags) * grid.size**0.5
-    return matrices.real if len(taps) == 1 else matrices
+    return np.asarray(matrices.real if len(taps) == 1 else matrices)

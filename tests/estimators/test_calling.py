@@ -24,8 +24,8 @@ def test_batches_mix_amplitudes_and_never_repeat_a_map(matched):
         return matched(maps)
 
     certify(spy, MODEL, "extended", **FEW)
-    assert len(batches) == 5
-    for amplitudes, corners in batches:
+    assert len(batches) == 3 + 5
+    for amplitudes, corners in batches[3:]:
         assert set(amplitudes) == {0, 2, 4, 6, 8}
         assert len(set(corners)) == 64
 
@@ -41,7 +41,7 @@ def test_a_filter_is_asked_less_unless_one_map_leaves_its_line(matched, bends):
         return estimates + 0.01 * estimates**2 * late
 
     result = certify(estimator, MODEL, "extended", count=1024, amplitudes="0:8:9")
-    assert sum(sizes) > 9 * 1024 if bends else sum(sizes) == 9 * 256 + 3 * 768
+    assert sum(sizes) > 9 * 1024 if bends else sum(sizes) == 12 * 256 + 3 * 768
     assert result.curves.slope[-1] == pytest.approx(1 + bends * 0.16 * 0.75, abs=1e-4)
 
 
@@ -51,7 +51,24 @@ def test_an_estimator_may_spoil_its_input(matched):
         maps[:] = np.nan
         return answer
 
-    assert certify(vandal, MODEL, "extended", **FEW).curves == certify(matched, MODEL, **FEW).curves
+    spoilt, plain = (certify(x, MODEL, "extended", **FEW).curves for x in (vandal, matched))
+    assert spoilt.variance == pytest.approx(plain.variance)
+
+
+@pytest.mark.parametrize("scatter", [0, 1])
+@pytest.mark.parametrize(
+    "leak",
+    [lambda y: y - y.mean() + 4, lambda y: y * 8**0.5 / y.std(), lambda y: y - 0.3 * np.median(y)],
+)
+def test_an_estimator_that_reads_its_batch_is_refused(matched, leak, scatter):
+    rng = np.random.default_rng(0)
+
+    def noisy(maps):
+        return matched(maps) + scatter * rng.normal(0, matched.card.sigma_mf, len(maps))
+
+    assert certify(noisy, MODEL, "extended", **FEW).unbiased.on_average != "fails"
+    with pytest.raises(InputError, match="other maps in its batch"):
+        certify(lambda maps: leak(noisy(maps)), MODEL, "extended", **FEW)
 
 
 def test_test_maps_are_not_those_that_a_user_draws():

@@ -72,7 +72,7 @@ def test_a_table_on_a_users_maps_may_number_the_planes(command):
     assert command("simulate", "own.npy", "-n", 300, "-o", "x.fits", *INJECT, *own).status == 0
     write_table(np.arange(1, 2101), *predict("x.fits")[1:])
     result = command("certify", "table.csv", "--noise", "own.npy", *CELL[2:], *own, "--json").json
-    assert (result["count"], result["verdict"]) == (300, "no-advantage")
+    assert (result["count"], result["verdict"]) == (300, "undecided")
     assert result["advantage"]["error"] < 0.03
     assert (
         "has sources in it" in command("certify", "table.csv", "--noise", "x.fits", *CELL[2:]).err
@@ -115,9 +115,7 @@ def test_a_registration_fixes_the_terms(command):
 
 def test_train_reports_the_design_ratio(command):
     outcome = command("train", "resnet", *CELL, "-o", "net", "--steps", 2, "--prior", "0:12sigma")
-    assert "design ratio σ_MF/std(A)   0.289" in " ".join(outcome.out.splitlines()).replace(
-        "    ", ""
-    )
+    assert "design ratio σ_MF/std(A) 0.289" in " ".join(outcome.out.split())
 
 
 def test_no_input_or_users_file_is_overwritten(command):

@@ -1,7 +1,6 @@
 """Our own estimators: what they gain, and that they come back whole from a file."""
 
 import pickle
-from functools import partial
 
 import numpy as np
 import pytest
@@ -10,7 +9,6 @@ from safetensors.numpy import save_file
 
 from pyverify import InputError, ceiling, certify, load_estimator, train
 from pyverify.data.weights import read_weights
-from pyverify.estimators import score
 from pyverify.estimators.resnet import squared_bias
 from pyverify.noise.model import draw_latents
 from tests.estimators.planted import AMPLITUDES, small
@@ -80,9 +78,7 @@ def test_the_shortcut_for_our_estimators_equals_the_full_trial():
         certify(estimator, TILT, "compact", **options)
 
 
-def test_the_score_estimator_is_beyond_linear_and_its_twin_is_not(tmp_path, monkeypatch):
-    # For independent pixels the cheapest rung is the exact score.
-    monkeypatch.setattr(score, "fit_ladder", partial(score.fit_ladder, rungs=["pointwise"]))
+def test_the_score_estimator_is_beyond_linear_and_its_twin_is_not(tmp_path):
     model = small("confusion-beam", 24)
     made = train("score", model, "extended", effort="quick", attribute=True, output=tmp_path / "e")
     maps = model.draw(4)

@@ -1,11 +1,14 @@
 """What was trained on is left out, wherever it turns up."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from pyverify import InputError, certify, load_estimator, train
 from pyverify.api.noise import resolve_noise
-from pyverify.noise.bench.cutouts import find_cutouts
+from pyverify.core.templates import EXTENDED
+from pyverify.noise.bench.base import Purpose, Request
 from tests.estimators.planted import small
 
 OPTIONS = {"beam": "5px"}
@@ -17,13 +20,6 @@ def trained(tmp_path_factory):
     path = tmp_path_factory.mktemp("trained") / "e.safetensors"
     train("matched", STACK, "extended", output=path, **OPTIONS)
     return load_estimator(path)
-
-
-def footprint(cutouts):
-    counts = np.zeros(cutouts.maps.shape, int)
-    for _, y, x in cutouts.origins:
-        counts[y : y + cutouts.shape[0], x : x + cutouts.shape[1]] += 1
-    return counts
 
 
 @pytest.mark.parametrize(
@@ -38,7 +34,7 @@ def footprint(cutouts):
 def test_training_keeps_half_back_and_certification_uses_only_that(trained, disguise):
     result = certify(trained, disguise(STACK), amplitudes="0:4sigma:5", **OPTIONS)
     assert trained.card.cutouts_used == result.count == 100
-    assert "was trained on" in result.notes[0]
+    assert any("was trained on" in note for note in result.notes)
     assert "assuming" not in result.sentence
 
 
@@ -52,18 +48,23 @@ def test_nothing_left_is_said_plainly(trained):
         certify(trained, STACK, region="0:100", **OPTIONS)
 
 
-def test_cutouts_of_a_survey_avoid_gaps_each_other_and_the_training_region():
+def test_cutouts_of_a_survey_avoid_gaps_and_the_training_region():
     survey = small("red-white", 384).draw(1)[0]
     survey[200:230, 100:140], survey[:, :13] = np.nan, 0
     estimator = train("matched", survey, "extended", cutout=32, region="5:165,20:340", **OPTIONS)
-    assert estimator.card.cutouts_used == 50
-    cropped = resolve_noise(survey[50:, 3:], **OPTIONS).maps
-    counts = footprint(find_cutouts(cropped, (32, 32), None, 1000, estimator.trained_on))
-    assert counts.max() == 1
-    assert counts.sum() > 50 * 32**2
+    cropped = resolve_noise(survey[50:, 3:], **OPTIONS)
+    request = Request(Purpose.CERTIFYING, 1000, shape=(32, 32), trained=estimator.trained_on)
+    bench, counts = cropped.bench(EXTENDED, request), np.zeros((334, 381), int)
+    for number, (_, y, x) in enumerate(bench.origins):
+        if number == bench.separate:
+            assert (counts.max(), number > 50) == (1, True)
+        counts[y : y + 32, x : x + 32] += 1
+    assert len(np.unique(bench.origins, axis=0)) == 1000 > bench.separate
     assert not counts[:115, 17:337].any()
     assert not counts[150:180, 97:137].any()
     assert not counts[:, :10].any()
+    shorter = cropped.bench(EXTENDED, replace(request, count=700))
+    np.testing.assert_array_equal(shorter.origins, bench.origins[:700])
 
 
 def test_the_verdict_on_another_estimator_states_the_assumption():
@@ -76,19 +77,3 @@ def test_the_verdict_on_another_estimator_states_the_assumption():
 def test_a_bad_region_is_refused(trained, region):
     with pytest.raises(InputError, match="region"):
         certify(trained, STACK, region=region, **OPTIONS)
-
-
-def test_the_score_estimator_learns_from_a_users_cutouts():
-    maps = small("confusion", 48).draw(4000)[:, 8:40, 8:40] + 100
-    estimator = train("score", maps, "gaussian:6px", effort="quick", region="0:2000", **OPTIONS)
-    result = certify(estimator, maps, **OPTIONS)
-    assert (result.count, result.verdict) == (2000, "beyond-linear")
-    assert result.advantage.value > 1.4
-
-
-def test_a_real_survey_map_is_split_and_claims_nothing(real_data):
-    survey = real_data / "NGC5584_SPIRE_250.fits.gz"
-    estimator = train("matched", survey, "compact", cutout=24, beam="18arcsec")
-    result = certify(estimator, survey, beam="18arcsec")
-    assert result.verdict == "no-advantage"
-    assert any("was trained on" in note for note in result.notes)

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from pyverify import InputError, ceiling, certify, train
+from pyverify import InputError, ceiling, certify, simulate, train
 from pyverify.core.templates import EXTENDED
 from tests.estimators.planted import AMPLITUDES, cases, predictions, small
 
@@ -38,7 +38,7 @@ def test_the_curves_of_a_shrunk_filter_are_the_known_ones():
     np.testing.assert_allclose(curves.variance, 0.49 * sigma**2, rtol=0.08)
     assert result.advantage.value == pytest.approx(1)
     assert result.band is None
-    assert "no certified band" in result.sentence
+    assert "no certified range" in result.sentence
 
 
 def test_a_rescaling_is_biased_given_the_latent_and_meets_its_reference():
@@ -64,11 +64,52 @@ def test_a_gain_with_a_bias_is_uncertified():
     assert "claim nothing" in result.sentence
 
 
-def test_few_maps_give_no_band_and_say_how_many_would():
+def test_few_maps_leave_it_undecided_and_say_how_many_would_decide():
     model = small("white")
-    result = certify(train("matched", model, "compact"), model, count=100)
-    assert (result.verdict, result.band) == ("no-advantage", None)
-    assert "With 100 maps" in result.notes[0]
+    matched = train("matched", model, "compact")
+    result = certify(matched, model, count=100)
+    assert (result.verdict, result.band) == ("undecided", None)
+    assert f"About {result.maps_needed:,} maps" in result.sentence
+    enough = certify(matched, model, count=result.maps_needed)
+    assert (enough.verdict, enough.maps_needed) == ("no-advantage", None)
+    assert enough.band is not None
+    poor = certify(lambda maps: maps[:, 16, 16] / matched.card.peak, model, "compact", count=100)
+    assert poor.verdict == "no-advantage"
+
+
+@pytest.mark.parametrize("name", ["red-white", "confusion"])
+@pytest.mark.parametrize("made", ["extended", "gaussian:7px"])
+def test_a_table_of_another_template_claims_no_gain(name, made, tmp_path):
+    maps, options = small(name, 48).draw(1800)[:, 8:40, 8:40], {"beam": "5px"}
+    simulate(maps, 1800, tmp_path / "x.npy", inject="0:2sigma:9", template=made, **options)
+    numbers, amplitudes = np.loadtxt(tmp_path / "x.labels.csv", delimiter=",", skiprows=1).T
+    linear = train("matched", maps, made, region="0:", **options)
+    table = {
+        "map": numbers,
+        "amplitude": amplitudes,
+        "estimate": linear(np.load(tmp_path / "x.npy")),
+    }
+    assert certify(table, maps, made, **options).verdict == "no-advantage"
+    result = certify(table, maps, "gaussian:5px", **options)
+    assert result.advantage.value > 1.5
+    assert result.verdict in ("uncertified", "impossible")
+    assert any("another --template" in note for note in result.notes)
+
+
+def test_a_table_of_a_true_gain_is_beyond_linear():
+    model = small("confusion-beam", 24)
+    score = train("score", model, "extended", effort="quick")
+    table = predictions(lambda maps, _: score(maps), model, "extended", 1000, steps=6)
+    assert certify(table, model, "extended").verdict == "beyond-linear"
+
+
+def test_jitter_costs_the_filter_what_its_autocorrelation_says():
+    model = small("white")
+    result = certify(train("matched", model, "compact"), model, jitter="4arcsec", count=2000)
+    variance = 2 * (5 / 2.3548) ** 2  # Of the beam's autocorrelation. A pixel is 4 arcsec.
+    assert result.curves.slope == pytest.approx([variance / (variance + 1)] * 13, abs=0.007)
+    assert result.advantage.value == pytest.approx(1)
+    assert result.verdict != "impossible"
 
 
 @pytest.mark.parametrize("shape", ["constant", "threshold", "clipped", "rounded"])
@@ -83,7 +124,7 @@ def test_a_stuck_estimator_is_not_credited(shape):
         "rounded": lambda y: sigma * np.round(y / sigma),
     }[shape]
     result = certify(lambda maps: bend(matched(maps)), model, "extended", count=1000)
-    assert result.verdict in ("no-advantage", "shrinkage")
+    assert result.verdict in ("no-advantage", "undecided", "shrinkage")
 
 
 def test_the_row_medians_hold_no_source():

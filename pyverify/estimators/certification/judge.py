@@ -127,7 +127,10 @@ class _Case:
         """The verdict, with the numbers behind it."""
         measurement, bench, terms = self.measurement, self.bench, self.terms
         faithful, certified = not self.doubts, measurement.certified(terms.rule)
-        if self._past(1, certified) and np.diff(measurement.amplitudes).max() > _COARSE_STEP * bench.sigma:
+        if (
+            self._past(1, certified)
+            and np.diff(measurement.amplitudes).max() > _COARSE_STEP * bench.sigma
+        ):
             self.doubts.append(
                 f"The amplitudes are over {_COARSE_STEP} σ_MF apart, so a bias could hide between."
             )
@@ -205,7 +208,11 @@ class _Case:
             # With no latent to go by, a rescaling shows as a slope that differs from map to map.
             rises = measurement.estimates[:, -1] - measurement.estimates[:, 0]
             varies = rises.std() > _RESCALING_SCATTER * np.ptp(measurement.amplitudes)
-            if not varies or self.terms.jitter or (self.bench.drawn and not self._detail("well_inferable")):
+            if (
+                not varies
+                or self.terms.jitter
+                or (self.bench.drawn and not self._detail("well_inferable"))
+            ):
                 return False
         sizes = np.abs(measurement.amplitudes)
         past = measurement.advantage(oracle).exceeds(1, tests=2)
@@ -226,7 +233,9 @@ class _Case:
             return False
         inside = self.measurement.amplitudes[certified]
         mixed = bench.mixed().only(np.arange(len(bench))[:_MIXED_MAPS])
-        again = run_trial(self.function, mixed, np.linspace(*inside[[0, -1]], 5), self.terms.jitter)
+        again = run_trial(
+            self.function, mixed, np.linspace(inside[0], inside[-1], 5), self.terms.jitter
+        )
         remaining = again.headline(np.zeros(5, bool)).estimate
         if gain.exceeds(remaining):
             return True
@@ -256,7 +265,9 @@ class _Case:
         if gain.value + 3 * gain.error < 1 / WORTH_CLAIMING:
             return factor
         if not certified.any() and measurement.certified(rule, hopeful=True).any():
-            factor = (2 * rule.errors * measurement.bias.error.min() / (rule.bias * measurement.sigma)) ** 2
+            factor = (
+                2 * rule.errors * measurement.bias.error.min() / (rule.bias * measurement.sigma)
+            ) ** 2
         if not gain.exceeds(1) and gain.value + 2 * gain.error > WORTH_CLAIMING:
             factor = max(factor, 1.5, float(4 * gain.error / (WORTH_CLAIMING - 1)) ** 2)
         return max(1.0, float(factor))

@@ -15,7 +15,6 @@ import numpy as np
 
 from pyverify.core.covariance import MatchedFilter, apply_filter
 from pyverify.core.errors import InputError
-from pyverify.core.estimate import Estimate
 from pyverify.core.grid import Grid
 from pyverify.core.multifilter import MultiFilter
 from pyverify.core.seeds import stream
@@ -215,7 +214,7 @@ class Bench(ABC):
     def mixed(self) -> "Bench":
         """Orthogonal mixtures of these maps."""
         shared = {field.name: getattr(self, field.name) for field in fields(Bench)}
-        return _MixedBench(**shared | {"numbers": np.arange(len(self))}, plain=self)
+        return replace(_MixedBench(**shared, plain=self), numbers=np.arange(len(self)))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

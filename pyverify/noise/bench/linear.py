@@ -187,7 +187,8 @@ def best_combination(outputs: Floats) -> tuple[Floats, int]:
 def _shown(window: Window, images: Floats) -> Floats:
     """The images without the modes that are not shown, less those of which nothing is left."""
     seen = window.keep(images)
-    return seen[np.abs(seen).max(axis=(1, 2, 3)) > 1e-9 * np.abs(images).max(axis=(1, 2, 3))]
+    left = np.abs(seen).max(axis=(1, 2, 3)) > 1e-9 * np.abs(images).max(axis=(1, 2, 3))
+    return np.asarray(seen[left])
 
 
 def _duals(images: Floats, solved: Floats) -> tuple[Floats, float]:

@@ -150,14 +150,20 @@ class MapBench(Bench):
     def _with_filter(self, *, training: bool) -> Self:
         """A filter that is trained must ignore the sky level, and a reference must be the best."""
         window, planes = self.window, sky_planes(self.source.shape)
-        images = np.array([window.show(x) for x in (self.source_modes, self.nulled_modes) if x is not None])
+        images = np.array(
+            [window.show(x) for x in (self.source_modes, self.nulled_modes) if x is not None]
+        )
         level_free = (
             training
             and not window.periodic
-            and (window.shape != self.maps.shape or cost_of_ignoring(window, images, planes) < _CHEAP)
+            and (
+                window.shape != self.maps.shape or cost_of_ignoring(window, images, planes) < _CHEAP
+            )
         )
         _, labels = np.unique(self.groups, return_inverse=True)
-        examples = self.read(np.arange(len(self))[: max(MIN_GROUPS, _EXAMPLE_PIXELS // self.source.size)])
+        examples = self.read(
+            np.arange(len(self))[: max(MIN_GROUPS, _EXAMPLE_PIXELS // self.source.size)]
+        )
         filters = candidate_filters(
             window,
             np.concatenate([images, planes]) if level_free else images,
@@ -197,7 +203,9 @@ def find_cutouts(
     training, count = request.purpose == Purpose.TRAINING, request.count
     halved = training and request.region is None
     if training:
-        count = max(2 * MIN_GROUPS, _TRAINING_PIXELS // math.prod(shape) // len(prepared.maps.bands))
+        count = max(
+            2 * MIN_GROUPS, _TRAINING_PIXELS // math.prod(shape) // len(prepared.maps.bands)
+        )
     stride, tally = max(2, min(shape) // 16), Counter[str]()
     lattices: list[tuple[Integers, Booleans]] = []
     apart = _separate_cutouts(prepared, shape, request, stride, lattices, tally)
@@ -208,7 +216,7 @@ def find_cutouts(
         if last is None:
             return found
         above = (found[:, 0] == last[0]) & (found[:, 1] + shape[0] <= last[1])
-        return found[(found[:, 0] < last[0]) | above]
+        return np.asarray(found[(found[:, 0] < last[0]) | above])
 
     origins = allowed(origins)
     separate, count = len(origins), min(count, _TRAINING_POSITIONS) if training else count
@@ -273,7 +281,9 @@ def _separate_cutouts(
         if admitted and free.shape != shape:
             complete = _complete(free, shape)
             complete[*np.transpose(admitted)] = False
-            lattices.append((np.array([index, ys.start, xs.start]), complete[::stride, ::stride].copy()))
+            lattices.append(
+                (np.array([index, ys.start, xs.start]), complete[::stride, ::stride].copy())
+            )
 
 
 def _cutout_shape(maps: Dataset, request: Request, width: float) -> tuple[int, int]:
@@ -314,7 +324,9 @@ def _relative_variance(examples: Floats) -> Floats:
 
     steps = np.abs(np.diff(examples - examples.mean(axis=0))).mean(axis=0)
     rough = ndimage.gaussian_filter(steps, (0, 1.5, 1.5)) ** 2
-    return np.pad(rough / rough.mean(axis=(1, 2), keepdims=True) - 1, ((0, 0), (0, 0), (0, 1)), "edge")
+    return np.pad(
+        rough / rough.mean(axis=(1, 2), keepdims=True) - 1, ((0, 0), (0, 0), (0, 1)), "edge"
+    )
 
 
 def _complete(free: Booleans, shape: tuple[int, int]) -> Booleans:
