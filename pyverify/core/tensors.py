@@ -51,15 +51,40 @@ def choose_device(name: str | None) -> torch.device:
 
 
 @contextmanager
+def full_precision() -> Iterator[None]:
+    """Keep every bit of single precision, whatever the user has set.
+
+    TF32 and bfloat16 round too coarsely for the differences that measure a slope.
+    """
+    backends: Any = torch.backends
+    cudnn, mkldnn = backends.cudnn, backends.mkldnn
+    settings = (backends.cuda.matmul, cudnn.conv, cudnn.rnn, mkldnn.matmul, mkldnn.conv, mkldnn.rnn)
+    before = [setting.fp32_precision for setting in settings]
+    for setting in settings:
+        setting.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        for setting, precision in zip(settings, before, strict=True):
+            setting.fp32_precision = precision
+
+
+@contextmanager
 def reproducible() -> Iterator[None]:
     """Make each torch operation serial. Threads then share out whole batches, in a fixed way."""
-    threads = torch.get_num_threads()
+    cudnn = torch.backends.cudnn
+    threads, dtype = torch.get_num_threads(), torch.get_default_dtype()
+    choices = cudnn.deterministic, cudnn.benchmark
     torch.set_num_threads(1)
+    torch.set_default_dtype(torch.float32)
+    cudnn.deterministic, cudnn.benchmark = True, False
     try:
-        with serial_blas(), torch.backends.cudnn.flags(True, deterministic=True, allow_tf32=False):
+        with serial_blas(), full_precision():
             yield
     finally:
         torch.set_num_threads(threads)
+        torch.set_default_dtype(dtype)
+        cudnn.deterministic, cudnn.benchmark = choices
 
 
 SHARDS = 2

@@ -10,26 +10,27 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from pyverify.core.tensors import as_tensor, choose_device, to_maps
-from pyverify.core.types import Complexes, Floats
-from pyverify.estimators.base import Arrays, Card, Estimator, prefixed, under
-from pyverify.estimators.whitening import Whitener, in_pieces
-from collections.abc import Callable
-from torch import Tensor
+
 from pyverify.core.effort import Effort
 from pyverify.core.errors import InputError
 from pyverify.core.seeds import stream
-from pyverify.core.tensors import as_tensor, choose_device, descend, initialise, reproducible
+from pyverify.core.tensors import (
+    as_tensor,
+    choose_device,
+    descend,
+    initialise,
+    reproducible,
+    to_maps,
+)
 from pyverify.core.types import Complexes, Floats, Integers
-from pyverify.estimators.base import Card
-from pyverify.estimators.whitening import Whitener
+from pyverify.estimators.base import Arrays, Card, Estimator, Recipe, prefixed, under
+from pyverify.estimators.whitening import Whitener, in_pieces
 from pyverify.noise.bench.base import Bench
-from pyverify.estimators.base import Recipe
-
 
 MAX_WIDTH = 256
 BIAS_WEIGHT, BINS = 15.0, 8
@@ -93,7 +94,9 @@ class ResNetEstimator(Estimator):
         # Where maps are not periodic, the window needs room to move about.
         room = min(whitener.grid.shape) * (1 if bench.window.periodic else 0.8)
         if not (window := min(_WINDOW, int(room) // 16 * 16)):
-            raise InputError("the maps are too small for the ResNet: give a cutout of 24 px or more")
+            raise InputError(
+                "the maps are too small for the ResNet: give a cutout of 24 px or more"
+            )
         network = _new_network(window, recipe.width or scale * effort.pick(8, 12, 16), card.bands)
         initialise(network, card.seed)
         estimator = cls(card, whitener, network.to(where), float(recipe.prior.mean()), where)
@@ -164,13 +167,11 @@ class ResNetEstimator(Estimator):
 def _new_network(window: int, width: int, bands: int) -> ResNet:
     """A network, made without touching torch's global generator."""
     with torch.random.fork_rng(devices=[]):
-        return ResNet(window, width, bands)
-
-
+        return ResNet(window, width, bands).float()
 
 
 def _train(estimator: ResNetEstimator, bench: Bench, prior: Floats, steps: int, size: int) -> None:
-    """Descend on batches of that `size`. The amplitudes of `prior` are sorted and equally likely."""
+    """Descend on batches of that `size`. The `prior` is sorted, equally likely amplitudes."""
     card, network, where = estimator.card, estimator.network, estimator.device
     read, window = estimator.whitener.reader(bench), network.window
     fit, validate = bench.split(0.8)
@@ -178,7 +179,9 @@ def _train(estimator: ResNetEstimator, bench: Bench, prior: Floats, steps: int, 
 
     def loss(maps: Integers, rng: np.random.Generator) -> Tensor:
         chosen = maps[rng.integers(len(maps), size=size // _WINDOWS_PER_MAP)]
-        noise = _windows(estimator, estimator.planes(read(chosen)), rng, periodic=bench.window.periodic)
+        noise = _windows(
+            estimator, estimator.planes(read(chosen)), rng, periodic=bench.window.periodic
+        )
         # Sample i falls in bin i mod 8, so that the windows of one map are in different bins.
         quantiles = (np.arange(size) % BINS + rng.random(size)) / BINS
         amplitudes = as_tensor(

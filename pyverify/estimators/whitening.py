@@ -71,7 +71,7 @@ class Whitener:
         )
 
     def reader(self, bench: Bench) -> Callable[[Integers], Complexes]:
-        """The bench's whitened modes by index: drawn afresh from a model, and else held in memory."""
+        """The bench's whitened modes by index: drawn afresh, or else held in memory."""
         if bench.drawn and bench.window.periodic:
             return lambda indices: mix(self.gains, bench.modes(indices)).astype(np.complex64)
         if bench.drawn:
@@ -155,7 +155,7 @@ def _transfer(taps: Floats, grid: Grid) -> Complexes:
 
 
 def _flattening_taps(window: Window, radius: int) -> Floats:
-    """For each band, the even filter T of that radius that minimises Σ (T√S − 1)² over the modes."""
+    """For each band, the even filter T of that radius with the least Σ (T√S − 1)²."""
     torus, side = window.torus, 2 * radius + 1
     some = (
         slice(None, None, max(1, torus.shape[0] // 96)),

@@ -44,7 +44,7 @@ class Ensemble(nn.Module):
 
 def train_ensemble(operator: Floats, *, absence: float, effort: Effort, seed: int) -> Ensemble:
     """Least squares on fresh frames, in whose states a share `absence` of the modes is zero."""
-    ensemble = Ensemble(stream(seed, "ensemble"))
+    ensemble = Ensemble(stream(seed, "ensemble")).float()
 
     def loss(rng: np.random.Generator, count: int) -> Tensor:
         states = draw_states(rng, MEMBERS * count, absence=absence)

@@ -71,7 +71,7 @@ class FalseAdvantageTask(Task):
 
     Attributes:
         side: The maps' side in pixels.
-        rungs: The rungs of both analyses. The default is all of them.
+        rungs: The rungs of both analyses. The default is the paper's five.
     """
 
     kind: Literal["false-advantage"] = "false-advantage"

@@ -1,6 +1,8 @@
 """Our own estimators: what they gain, and that they come back whole from a file."""
 
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -114,6 +116,35 @@ def test_training_does_not_depend_on_the_threads(monkeypatch):
         monkeypatch.setenv("OMP_NUM_THREADS", threads)
         answers.append(train("resnet", TILT, "extended", steps=4)(TILT.draw(3)))
     np.testing.assert_array_equal(*answers)
+
+
+def test_torchs_global_settings_change_nothing_and_are_left_as_they_were():
+    def answers():
+        resnet = train("resnet", TILT, "extended", steps=2, width=2)
+        bound = ceiling(small("white", 16), maps_only=True, rungs=["reweight"], effort="quick")
+        return [*resnet(TILT.draw(3)), bound.cells[0].rungs["reweight"].value]
+
+    plain = answers()
+    torch.backends.cudnn.conv.fp32_precision = "ieee"
+    torch.backends.mkldnn.matmul.fp32_precision = "bf16"
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert answers() == plain
+        assert torch.get_default_dtype() == torch.float64
+        assert torch.backends.mkldnn.matmul.fp32_precision == "bf16"
+    finally:
+        torch.set_default_dtype(torch.float32)
+        torch.backends.cudnn.conv.fp32_precision = "tf32"
+        torch.backends.mkldnn.matmul.fp32_precision = "none"
+
+
+def test_the_score_estimator_needs_no_torch():
+    program = (
+        "import sys, pyverify; model = pyverify.model('confusion', shape=(128, 32));"
+        "pyverify.train('score', model, 'compact', effort='quick')(model.draw(2));"
+        "sys.exit('torch' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
 
 
 def test_attribution_leaves_no_gain_to_a_filter_that_the_surrogate_has_too():

@@ -226,9 +226,9 @@ class _Case:
             if not bench.uneven and gain.exceeds(WORTH_CLAIMING):
                 return True
             small = f"the advantage is not clearly over {WORTH_CLAIMING}"
+            cause = "the depth is uneven" if bench.uneven else small
             self.notes.append(
-                f"A linear filter is not ruled out, as {'the depth is uneven' if bench.uneven else small}. "
-                "Certify the callable itself to settle it."
+                f"A linear filter is not ruled out, as {cause}. Certify the callable to settle it."
             )
             return False
         inside = self.measurement.amplitudes[certified]
@@ -289,7 +289,7 @@ class _Case:
         return None
 
     def _upper(self, *, slow: bool) -> Bound | None:
-        """The bound on any estimator's advantage. The slow one is found before a gain is claimed."""
+        """The bound on any estimator's advantage. A claim of a gain calls for the slow one."""
         if isinstance(self.function, OracleFilter) and (known := self._detail("well_inferable")):
             upper: Bound | None = Bound(value=known, method="well-inferable bound")
         elif slow and self.terms.upper is None and self._ceiling is not None:

@@ -3,24 +3,24 @@
 Each call gets a new array of different noise maps, with the amplitudes in a random order.
 """
 
+import copy
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
+
 import numpy as np
+
 from pyverify.core.errors import InputError
 from pyverify.core.progress import track
 from pyverify.core.seeds import stream
 from pyverify.core.types import Floats, Integers
 from pyverify.estimators.base import Estimator
+from pyverify.estimators.certification.measurement import Measurement
 from pyverify.estimators.filters import OracleFilter
 from pyverify.noise.bench.base import Bench
 from pyverify.noise.model import draw_latents
-from pyverify.estimators.certification.measurement import Measurement
-import copy
-from itertools import chain
-from pyverify.core.types import Floats
-
 
 Function = Callable[..., Any]
 
@@ -94,24 +94,26 @@ def _check_maps_are_taken_singly(estimator: Function, bench: Bench, amplitudes: 
     """Refuse an estimator whose answer for one map depends on the others in its batch.
 
     Every batch of a trial has the same mix of amplitudes, so one that centres or scales its batch
-    would be told the mean amplitude. Some maps are shown twice in faint company, and once in bright.
-    An estimator that draws random numbers differs between the first two as well.
+    would be told the mean amplitude. Some maps are shown twice in faint company and once in
+    bright. An estimator that draws random numbers differs between the first two as well.
     """
     count = len(bench.blocks()[0])
     noise, kept = bench.read(np.arange(count)), max(2, count // 4)
 
     def answers(company: float) -> Floats:
         chosen = np.r_[np.resize(amplitudes, kept), np.full(count - kept, company)]
-        return _call(estimator, noise + chosen[:, None, None, None] * bench.source, chosen, {})[:kept]
+        return _call(estimator, noise + chosen[:, None, None, None] * bench.source, chosen, {})[
+            :kept
+        ]
 
     first, again, other = map(answers, amplitudes[[0, 0, -1]])
     chance, change = np.sqrt(np.mean((again - first) ** 2)), other - (first + again) / 2
     size, slack = np.sqrt(np.mean(change**2)), 10 * _STRAIGHT * bench.sigma
     if size > 4 * chance + slack or abs(change.mean()) > 6 * chance / kept**0.5 + slack:
         raise InputError(
-            f"the estimator's answer for a map moves by {size / bench.sigma:.2g} σ_MF when the other "
-            "maps in its batch get brighter sources, so its bias cannot be measured. Make it treat "
-            "each map alone: centre and scale by fixed numbers, and not by the batch's own."
+            f"the estimator's answer for a map moves by {size / bench.sigma:.2g} σ_MF when the "
+            "other maps in its batch get brighter sources, so its bias cannot be measured. Make it "
+            "treat each map alone: centre and scale by fixed numbers, and not by the batch's own."
         )
 
 
@@ -132,7 +134,12 @@ def _shifts(estimator: Function, bench: Bench, amplitudes: Floats) -> bool:
 
 
 def _answers(
-    estimator: Function, bench: Bench, block: Integers, noise: Floats, amplitudes: Floats, sources: Floats
+    estimator: Function,
+    bench: Bench,
+    block: Integers,
+    noise: Floats,
+    amplitudes: Floats,
+    sources: Floats,
 ) -> Floats:
     """The estimates at amplitudes that all maps share, or that have a row a map."""
     told = {}
@@ -142,7 +149,9 @@ def _answers(
                 f"the oracle was made for {estimator.card.noise}, whose latent is not that "
                 f"of {bench.name}"
             )
-        told["latents"] = draw_latents(bench.mixture.model, bench.numbers[block].tolist(), bench.seed)
+        told["latents"] = draw_latents(
+            bench.mixture.model, bench.numbers[block].tolist(), bench.seed
+        )
     rows, rounds = np.indices((len(block), amplitudes.shape[-1]))
     answers, sources = np.empty(rounds.shape), np.broadcast_to(sources, noise.shape)
     for columns in stream(bench.seed, "amplitude order", block[0]).permuted(rounds, axis=1).T:
@@ -218,7 +227,7 @@ def _evaluating(module: Any, device: str | None) -> Iterator[Function]:
     """
     import torch
 
-    from pyverify.core.tensors import choose_device
+    from pyverify.core.tensors import choose_device, full_precision
 
     if device is not None:
         module = copy.deepcopy(module).to(choose_device(device))
@@ -245,7 +254,8 @@ def _evaluating(module: Any, device: str | None) -> Iterator[Function]:
 
     module.eval()
     try:
-        yield function
+        with full_precision():
+            yield function
     finally:
         for part, training in modes:
             part.training = training

@@ -192,7 +192,7 @@ def _shown(window: Window, images: Floats) -> Floats:
 
 
 def _duals(images: Floats, solved: Floats) -> tuple[Floats, float]:
-    """From C⁻¹·images: the filter of each image that ignores the others, and the first's variance."""
+    """From C⁻¹·images: each image's filter that ignores the others, and the first's variance."""
     gram = np.tensordot(solved, images, ((1, 2, 3), (1, 2, 3)))
     scales = np.outer(*[np.abs(np.diag(gram)) ** -0.5] * 2)
     inverse = np.linalg.pinv(gram * scales, 1e-10) * scales

@@ -69,7 +69,7 @@ class MapBench(Bench):
 
     @classmethod
     def of(cls, prepared: Prepared, template: Template, request: Request) -> Self:
-        """The cutouts that were asked for. Training takes half the sky, unless a region is named."""
+        """The cutouts that were asked for. Training takes half the sky, or a named region."""
         maps, preparation = prepared.maps, prepared.preparation
         width = max(template.width(band.beam or NO_BEAM) for band in maps.bands)
         shape = _cutout_shape(maps, request, width)
