@@ -15,7 +15,7 @@ from pyverify.core.effort import Effort
 from pyverify.core.errors import InputError
 from pyverify.core.estimate import Bound
 from pyverify.core.lengths import to_pixels
-from pyverify.core.output import check_writable, replacing
+from pyverify.core.output import check_writable, guarding_inputs, replacing
 from pyverify.data.callables import load_callable
 from pyverify.data.documents import explaining
 from pyverify.data.reading import MapOptions
@@ -138,6 +138,7 @@ def certify(
     )
 
 
+@guarding_inputs()
 def register(
     noise: NoiseLike,
     template: TemplateLike,

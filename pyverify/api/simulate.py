@@ -11,6 +11,7 @@ import numpy as np
 
 from pyverify.api.noise import NoiseLike, resolve_noise
 from pyverify.core.errors import InputError
+from pyverify.core.output import guarding_inputs
 from pyverify.core.progress import track
 from pyverify.core.types import Floats
 from pyverify.data.reading import MapOptions
@@ -27,6 +28,7 @@ from pyverify.estimators.certification.registration import Amplitudes
 from pyverify.noise.bench.base import Bench, Purpose, Request, square
 
 
+@guarding_inputs()
 def simulate(
     noise: NoiseLike,
     count: int,

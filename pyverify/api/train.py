@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from pyverify.api.noise import NoiseLike, resolve_noise
 from pyverify.core.effort import Effort
 from pyverify.core.errors import InputError, unknown_name
+from pyverify.core.output import guarding_inputs
 from pyverify.core.types import Floats
 from pyverify.data.reading import MapOptions
 from pyverify.data.shapes import TemplateLike
@@ -22,6 +23,7 @@ LOSSES = ("plain", "corrected")
 _PRIOR_POINTS = 512
 
 
+@guarding_inputs()
 def train(
     kind: str,
     noise: NoiseLike,
