@@ -76,6 +76,8 @@ def train(
     bench = resolved.bench(
         source, Request(Purpose.TRAINING, seed=seed, shape=square(cutout), region=region)
     )
+    if kind in ("score", "resnet") and not bench.additive:
+        raise InputError(f"{bench.name} counts photons, where no estimator beats `train matched`")
     recipe = Recipe(_prior(prior, bench.sigma), steps, width, device)
     card = Card.model_validate(
         {

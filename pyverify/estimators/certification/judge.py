@@ -134,6 +134,10 @@ class _Case:
             self.doubts.append(
                 f"The amplitudes are over {_COARSE_STEP} σ_MF apart, so a bias could hide between."
             )
+        if not bench.additive:
+            self.doubts.append(
+                "A source was added to photon counts with no noise of its own, so no gain is real."
+            )
         if self.doubts and self._past(1, certified):
             certified[:] = False
         upper = self._upper(slow=False)

@@ -127,6 +127,7 @@ class Bench(ABC):
         filter_mean: The mean of the filter's output on noise.
         level_free: Whether the filter ignores a sky level and its gradient in each cutout.
         uneven: Whether the depth varies, so that a filter that is not stationary may do better.
+        additive: False for counts of photons, to which a real source would add noise of its own.
     """
 
     name: str
@@ -150,6 +151,7 @@ class Bench(ABC):
     filter_mean: float = 0.0
     level_free: bool = False
     uneven: bool = False
+    additive: bool = True
     mixture: Mixture | None = None
 
     def __len__(self) -> int:

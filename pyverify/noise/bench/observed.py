@@ -17,8 +17,8 @@ import numpy as np
 
 from pyverify.core.beams import NO_BEAM
 from pyverify.core.errors import InputError
-from pyverify.core.grid import Grid
-from pyverify.core.multifilter import MultiFilter
+from pyverify.core.grid import Grid, power
+from pyverify.core.multifilter import without
 from pyverify.core.seeds import stream
 from pyverify.core.templates import COMPACT, Template
 from pyverify.core.threads import array_map, serial_blas, thread_map
@@ -71,6 +71,7 @@ class MapBench(Bench):
     def of(cls, prepared: Prepared, template: Template, request: Request) -> Self:
         """The cutouts that were asked for. Training takes half the sky, or a named region."""
         maps, preparation = prepared.maps, prepared.preparation
+        prepared.check(template)
         width = max(template.width(band.beam or NO_BEAM) for band in maps.bands)
         shape = _cutout_shape(maps, request, width)
         for band in maps.bands:
@@ -95,24 +96,18 @@ class MapBench(Bench):
         torus = Grid(shape if periodic else (_roomy(shape[0]), _roomy(shape[1])))
         window = Window(torus, preparation.spectrum(torus), shape, preparation.kept(Grid(shape)))
         own = preparation.grid
-        whole = MultiFilter(
-            own,
-            prepared.shown(template, own),
-            preparation.spectrum(own),
-            preparation.kept(own),
-            maps.nulled(template, own),
-        )
+        whole = without(own, prepared.source(template, own), prepared.nulled(template, own))
         bench = cls(
             name=maps.name,
             template=template,
             window=window,
             source_modes=prepared.shown(template, torus),
-            nulled_modes=maps.nulled(template, torus),
+            nulled_modes=prepared.shown(template, torus, nulled=True) if maps.null else None,
             point_modes=prepared.shown(COMPACT, torus),
             weights=np.zeros((len(maps.bands), *shape)),
             sigma=np.nan,
-            whole_sigma=whole.sigma,
-            peak=float(maps.peak(template)[0]) if len(maps.bands) == 1 else None,
+            whole_sigma=float(own.total(power(whole)).sum() ** -0.5),
+            peak=abs(float(maps.peak(template)[0])) if len(maps.bands) == 1 else None,
             pixel=maps.pixel,
             numbers=np.arange(len(origins)),
             groups=groups,
@@ -120,6 +115,7 @@ class MapBench(Bench):
             seed=request.seed,
             notes=[*prepared.notes, *notes],
             uneven=prepared.uneven,
+            additive=not preparation.counts,
             maps=maps,
             origins=origins,
             dither=preparation.dither,
