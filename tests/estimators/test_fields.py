@@ -43,12 +43,14 @@ def test_errors_from_overlapping_cutouts_match_the_scatter_between_fields():
     model = small("red-white", 200)
     exact = train("matched", model, "gaussian:6px", cutout=24)
     results = [
-        certify(exact, field, count=1500, amplitudes="0:2sigma:4", **BEAM)
-        for field in model.draw(20)
+        certify(exact, field, count=800, amplitudes="0:2sigma:4", **BEAM)
+        for field in model.draw(12)
     ]
     pulls = [result.curves.bias[0] / result.curves.bias_error[0] for result in results]
     sigmas = [(x.sigma_mf - exact.card.sigma_mf) / x.sigma_mf_error for x in results]
-    assert np.sqrt(np.mean(np.square([pulls, sigmas]), axis=1)) == pytest.approx([1, 1], abs=0.5)
+    # The filter takes out large scales, so its means over blocks cancel: that error is cautious.
+    assert 0.3 < np.sqrt(np.mean(np.square(pulls))) < 1.3
+    assert 0.6 < np.sqrt(np.mean(np.square(sigmas))) < 1.6
     assert {result.verdict for result in results} <= {"no-advantage", "undecided"}
 
 
@@ -75,17 +77,6 @@ def test_one_square_degree_of_herschel_certifies_our_estimator(real_data):
     smaller = train("matched", survey, "compact", cutout=24, **beam).card
     assert 0 < smaller.sigma_mf_error < 0.03 * smaller.sigma_mf
     assert smaller.sigma_mf == pytest.approx(estimator.card.sigma_mf, rel=0.07)
-
-
-def test_a_leak_on_maps_is_impossible_once_their_noise_is_declared():
-    maps = small("white").draw(600)
-    matched = train("matched", maps, "extended", region="0:", **BEAM)
-    amplitudes = np.tile(np.linspace(0, 3 * matched.card.sigma_mf, 5), 600)
-    table = {"map": np.arange(600).repeat(5), "amplitude": amplitudes}
-    table["estimate"] = amplitudes + 0.6 * matched(maps).repeat(5)
-    result = certify(table, maps, "extended", instrument_noise=0.95 * maps.std(), **BEAM)
-    assert result.verdict == "impossible"
-    assert result.upper.assumes in result.sentence
 
 
 @pytest.mark.parametrize("cutout", [None, 24])

@@ -173,7 +173,9 @@ class MapBench(Bench):
         coefficients, fitted = best_combination(outputs)
         errors = outputs @ coefficients
         squares = (errors - errors.mean()) ** 2
-        sigma = math.sqrt(squares.sum() / (len(self) - 1 - fitted))
+        error = _error_of_mean(squares, labels)
+        independent = np.clip(squares.var() / error**2, labels.max() + 1, len(self))
+        sigma = math.sqrt(squares.mean() * independent / (independent - 1 - fitted))
         # A mean that chance could explain would only add its own error to every estimate.
         biased = abs(errors.mean()) > 3 * _error_of_mean(errors, labels)
         note = (
@@ -185,7 +187,7 @@ class MapBench(Bench):
             self,
             weights=np.tensordot(coefficients, filters, 1),
             sigma=sigma,
-            sigma_error=_error_of_mean(squares, labels) / (2 * sigma),
+            sigma_error=error / (2 * sigma),
             filter_mean=float(errors.mean()) if biased else 0.0,
             level_free=level_free,
             notes=self.notes + [note] * training,
