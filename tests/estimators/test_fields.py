@@ -40,17 +40,17 @@ def test_ceiling_train_and_certify_report_the_same_findings_and_mask(tmp_path):
 
 
 def test_errors_from_overlapping_cutouts_match_the_scatter_between_fields():
-    model = small("red-white", 200)
-    exact = train("matched", model, "gaussian:6px", cutout=24)
+    model = small("white", 144)
+    exact = train("matched", model, "compact", cutout=24)
     results = [
-        certify(exact, field, count=800, amplitudes="0:2sigma:4", **BEAM)
+        certify(exact, field, count=2000, amplitudes="0:2sigma:4", **BEAM)
         for field in model.draw(12)
     ]
     pulls = [result.curves.bias[0] / result.curves.bias_error[0] for result in results]
     sigmas = [(x.sigma_mf - exact.card.sigma_mf) / x.sigma_mf_error for x in results]
-    # The filter takes out large scales, so its means over blocks cancel: that error is cautious.
-    assert 0.3 < np.sqrt(np.mean(np.square(pulls))) < 1.3
-    assert 0.6 < np.sqrt(np.mean(np.square(sigmas))) < 1.6
+    assert np.sqrt(np.mean(np.square([pulls, sigmas]))) == pytest.approx(1, abs=0.45)
+    naive = exact.card.sigma_mf / 2000**0.5
+    assert np.mean([result.curves.bias_error[0] for result in results]) > 2.5 * naive
     assert {result.verdict for result in results} <= {"no-advantage", "undecided"}
 
 

@@ -44,6 +44,7 @@ _TRAINING_PIXELS = 2**26
 _TRAINING_POSITIONS = 6000
 _EXAMPLE_PIXELS = 2**21
 _MAPS_PER_CORRECTION = 25
+_ENOUGH_BLOCKS = 48
 _BLOCK_WIDTHS = 5
 """A block of sky spans at least a cutout, and this many widths of the source."""
 
@@ -79,6 +80,9 @@ class MapBench(Bench):
         origins, separate, notes = find_cutouts(prepared, shape, request)
         overlap = separate < len(origins)
         side = max(*shape, math.ceil(_BLOCK_WIDTHS * width))
+        # Neighbouring blocks share a little noise, so they are as large as their number allows.
+        while overlap and side < max(maps.shape) and _groups(origins, side).max() >= _ENOUGH_BLOCKS:
+            side += side // 5
         groups = _groups(origins, side if overlap else 1)
         if (independent := len(np.unique(groups))) < MIN_GROUPS:
             raise InputError(
