@@ -5,6 +5,7 @@ import pytest
 
 import pyverify
 from benchmarks import bands
+from properties.tolerances import SmallEffort
 from pyverify.core.effort import Effort
 from pyverify.core.templates import COMPACT
 from pyverify.noise.bands.noise import chain_bounds
@@ -42,7 +43,7 @@ def test_the_chains_close_on_sources_of_one_spectrum(null):
         np.linalg.inv(spectra.T * [eta / alone.sigma_mf**2, 1] @ spectra)[0, 0]
         for eta in (1, alone.lower.value)
     )
-    (upper,) = chain_bounds(model, [model.matched_filter(COMPACT)], Effort.QUICK, seed=0)
+    (upper,) = chain_bounds(model, [model.matched_filter(COMPACT)], SmallEffort((4, 24)), seed=0)
     assert linear / best > 1.2
     assert upper.value == pytest.approx(linear / best, abs=4 * upper.error + 0.01)
     scattered = pyverify.model("herschel", shape=(32, 32))
