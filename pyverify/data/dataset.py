@@ -93,6 +93,12 @@ class Resampling:
     beam: Beam
     kernel: GaussianBeam
 
+    @property
+    def lattice(self) -> Floats:
+        """The frequencies (k_y, k_x), in rows, by which smaller pixels copied the band's modes."""
+        rows = self.stretch.inverse.matrix[:, ::-1]
+        return np.asarray(rows[np.hypot(*rows.T) < 0.99])
+
 
 @dataclass(frozen=True, eq=False)
 class Band:

@@ -1,9 +1,10 @@
 """Bands of one sky on one grid.
 
-The grid is that of the band with the largest pixels, so that no band is given modes that it never
-had. Another band is copied if its pixels coincide with those. Otherwise each new pixel is a mean of
-the old ones under a Gaussian (DeForest 2004, as `reproject` implements it), which keeps surface
-brightness. That Gaussian then joins the band's beam, so it is not taken for information.
+The grid is that of the band with the largest pixels that still sample the other bands' beams.
+Another band is copied if its pixels coincide with those. Otherwise each new pixel is a mean of the
+old ones under a Gaussian (DeForest 2004, as `reproject` implements it), which keeps surface
+brightness. That Gaussian then joins the band's beam, so it is not taken for information. A band
+that gets smaller pixels is used only at the modes that it had.
 """
 
 import warnings
@@ -29,7 +30,12 @@ MAX_RATIO = 64
 """The largest ratio of the sides of two bands' pixels."""
 
 _SIGMA, _REACH = 0.65, 2.5
-"""Of the Gaussian, in the new pixels. It passes 12% of the amplitude at their finest scale."""
+"""Of the Gaussian, in the larger pixels. It passes 12% of the amplitude at their finest scale."""
+
+_SAMPLED = 2.5
+"""A beam of this many pixels across has 10⁻⁵ of its power left at their finest scale."""
+
+_MOST_ENLARGED = 4
 
 _COVERED = 0.9
 """A new pixel needs data under this share of its Gaussian."""
@@ -74,10 +80,17 @@ def join_sides(
     )
 
 
-def coarsest(layers: Sequence[Layer]) -> Layer:
-    """The first of the bands with the largest pixels."""
-    sides = [layer.pixels.side if layer.pixels else 0 for layer in layers]
-    return next(x for x, side in zip(layers, sides, strict=True) if side >= 0.999 * max(sides))
+def common_grid(layers: Sequence[Layer]) -> Layer:
+    """The first of the bands with the largest pixels that lose no band its finest scales.
+
+    No band's pixels are cut to less than a quarter of their side.
+    """
+    sides = np.array([layer.pixels.side if layer.pixels else 0 for layer in layers])
+    widths = np.array([layer.beam.fwhm if layer.beam else np.inf for layer in layers])
+    needed = np.where(sides > 0, sides * np.clip(widths / _SAMPLED, 1, MAX_RATIO), np.inf).min()
+    allowed = sides[sides * _MOST_ENLARGED >= sides.max()]
+    side = max(allowed[allowed <= 1.001 * needed], default=allowed.min())
+    return layers[int(np.isclose(sides, side, rtol=1e-3, atol=0).argmax())]
 
 
 def on_grid(layer: Layer, target: Layer) -> tuple[Layer, Resampling | None]:
@@ -106,7 +119,10 @@ def on_grid(layer: Layer, target: Layer) -> tuple[Layer, Resampling | None]:
     stretch, copied = matches[0].stretch, all(match.coincide for match in matches)
     if stretch.scale * MAX_RATIO < 1:
         raise InputError(f"the pixels of {both} differ by more than the limit of {MAX_RATIO} times")
-    kernel = NO_BEAM if copied else GaussianBeam(fwhm=_SIGMA * FWHM_PER_SIGMA)
+    axes, factors, _ = np.linalg.svd(stretch.matrix)
+    kernel = GaussianBeam(fwhm=0 if copied else _SIGMA * FWHM_PER_SIGMA)
+    if factors.max() > 1 + _COINCIDE:
+        kernel = kernel.through(Stretch.of(axes * np.maximum(factors, 1)))
     moved = partial(_Moved, layer=layer, target=target, ratio=None if copied else 1 / stretch.scale)
     sides = {}
     if depth := layer.sides.get("depth"):
@@ -164,7 +180,7 @@ def _match(own: Field, target: Field) -> _Match:
     steps = np.array([[0.5, -0.5, 0, 0], [0, 0, 0.5, -0.5]])
     around = _to_pixels(own, target, *(shared.mean(axis=1)[:, None] + steps))
     matrix = around[:, ::2] - around[:, 1::2]
-    whole = np.abs(matrix - np.rint(matrix)).max() < _COINCIDE
+    whole = np.abs(matrix - np.rint(matrix).clip(-1, 1)).max() < _COINCIDE
     coincide = bool(whole and np.abs(here - np.rint(here)).max() < _COINCIDE)
     same = coincide and own.shape == target.shape and np.abs(here - theirs).max() < _COINCIDE
     return _Match(Stretch.of(np.rint(matrix) if coincide else matrix), coincide, bool(same))
@@ -216,7 +232,8 @@ class _Moved:
 
         own, target = self._layer.locate(index), self._target.locate(index)
         shape = min(self._side, self.shape[2] - top), min(self._side, self.shape[3] - left)
-        spans = (np.linspace(-2 * _REACH, n + 2 * _REACH, 17) for n in shape[::-1])
+        reach = 2 * _REACH / min(self._ratio or 1, 1)
+        spans = (np.linspace(-reach, n + reach, 17) for n in shape[::-1])
         x, y = np.meshgrid(*spans) if self._ratio else np.indices(shape)[::-1]
         places = _to_pixels(target, own, left + x, top + y)
         limits = np.array(own.shape)[::-1]

@@ -23,7 +23,7 @@ from pyverify.data.dataset import (
     InstrumentNoise,
     Resampling,
 )
-from pyverify.data.joining import check_distinct, coarsest, join_sides, on_grid
+from pyverify.data.joining import check_distinct, common_grid, join_sides, on_grid
 from pyverify.data.layers import Layer, pick, read_layer, stack
 from pyverify.data.maps import MapFile, Picks
 from pyverify.data.planes import Joined
@@ -117,7 +117,7 @@ def read_dataset(maps: MapsLike, options: MapOptions) -> Dataset:
         raise InputError("--null goes with --sed, which makes the files or planes bands of one sky")
     groups = _groups(maps)
     layers = _layers(groups, options)
-    target = coarsest(layers)
+    target = common_grid(layers)
     moved, resamplings = zip(*(on_grid(layer, target) for layer in layers), strict=True)
     if len(layers) > 1:
         check_distinct(moved)

@@ -290,6 +290,9 @@ class _Fit:
         for band in self.bands:
             if self.cleaner.reader.photons[band]:
                 continue
+            if (moved := self.maps.bands[band].resampling) and len(moved.lattice):
+                rows += [(band, *frequency) for frequency in moved.lattice]
+                continue
             values = self.pieces.values[:64, band] / self.scales[band]
             values[self.pieces.sources[:64]] = np.nan
             if len(lattice := resampling.first_lattice(values)):
