@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from astropy.io import fits
 
 import pyverify
 from benchmarks import bands
@@ -48,3 +49,31 @@ def test_the_chains_close_on_sources_of_one_spectrum(null):
     assert upper.value == pytest.approx(linear / best, abs=4 * upper.error + 0.01)
     scattered = pyverify.model("herschel", shape=(32, 32))
     assert chain_bounds(scattered, [scattered.matched_filter(COMPACT)], Effort.QUICK, 0) is None
+
+
+def test_a_coarse_band_on_a_finer_grid_keeps_its_information_and_gains_none(tmp_path):
+    """One white sky on 2″ cells, which two bands sample on pixels of 6″ and 14″."""
+    side, rng, names = 1260, np.random.default_rng(0), []
+    frequencies = np.fft.fftfreq(side)
+    k, square = np.hypot(frequencies[:, None], frequencies), np.abs(frequencies)
+    sky, beams = np.fft.fft2(rng.normal(0, 0.1, k.shape)), []
+    for step, fwhm in ((3, 9), (7, 18)):
+        beam = np.exp(-2 * (np.pi * fwhm / 2.355 * k) ** 2)
+        beams.append(beam / beam.mean() * (np.maximum(square[:, None], square) < 0.5 / step))
+        values = np.fft.ifft2(sky * beams[-1]).real[::step, ::step]
+        cards = {"CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN", "CRPIX1": 1, "CRPIX2": 1}
+        cards |= {"CDELT1": -step / 1800, "CDELT2": step / 1800}
+        names.append(tmp_path / f"{step}.fits")
+        fits.writeto(names[-1], values + rng.normal(0, 0.2, values.shape), fits.Header(cards))
+    beams = np.array(beams)[:, beams[0] > 0]
+    covariance = np.einsum("ak,bk->kab", beams, beams) * 0.01 + np.diag([0.36, 1.96])
+    source = beams * [[1], [2]]
+    joined = np.einsum("ak,kab,bk->", source, np.linalg.inv(covariance), source) ** -0.5 * side
+    alone = (source**2 / np.einsum("kbb->bk", covariance)).sum(axis=1) ** -0.5 * side
+
+    beam = ["18arcsec", "36arcsec"]
+    result = pyverify.ceiling(names, "compact", sed="1,2", beam=beam, effort="quick")
+    assert result.read.pixel.value == pytest.approx(6)
+    assert result.sigma_mf == pytest.approx(joined, rel=0.02)
+    assert result.bands.sigma_single == pytest.approx(alone, rel=0.03)
+    assert result.lower.value < 1.01

@@ -165,7 +165,7 @@ def test_the_real_pair_and_triple_read_with_only_sed_and_beam(real_data):
     pair = [real_data / f"NGC0628_SPIRE_{band}.fits.gz" for band in (250, 500)]
     maps = read(*pair, sed="1,1", beam=["18arcsec", "36arcsec"])
     values = maps.read(0)
-    assert (values.shape, maps.pixel) == ((2, 173, 160), pytest.approx(14))
+    assert (values.shape, maps.pixel) == ((2, 432, 406), pytest.approx(6))
     assert np.corrcoef(values[:, np.isfinite(values).all(axis=0)])[0, 1] > 0.85
     assert maps.jansky() == pytest.approx([10.2, 1], rel=1e-3)
     triple = [real_data / f"gc_2mass_{band}.fits.gz" for band in "jhk"]
