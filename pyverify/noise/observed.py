@@ -23,7 +23,10 @@ from pyverify.data.preparation.prepared import Prepared, prepare
 from pyverify.data.preparation.tiles import Tiles
 from pyverify.noise.bench.base import Bench, Request
 from pyverify.noise.bench.observed import MapBench
+from pyverify.noise.bounds.chains import Control
 from pyverify.noise.evidence import BASICS, STAM, Details, Evidence, Rings
+from pyverify.noise.fitting.declared import declared_evidence
+from pyverify.noise.fitting.maps import fitted_evidence
 from pyverify.noise.interface import Description, Noise
 from pyverify.noise.samples import StoredSample
 
@@ -147,3 +150,15 @@ class MapNoise(Noise):
             profile=Rings.of(plain),
             picture=prepared.picture(template),
         )
+
+    def known(
+        self, templates: Sequence[Template], effort: Effort, seed: int
+    ) -> list[list[Evidence]]:
+        """The bound from instrument noise, if any is declared."""
+        return declared_evidence(self.prepared, list(templates))
+
+    def refined(
+        self, templates: Sequence[Template], controls: Sequence[Control], effort: Effort, seed: int
+    ) -> list[list[Evidence]]:
+        """The bound from a fitted model of sources, if it passes its checks."""
+        return [[x] for x in fitted_evidence(self.prepared, templates, controls, effort, seed)]

@@ -79,6 +79,17 @@ def test_one_square_degree_of_herschel_certifies_our_estimator(real_data):
     assert smaller.sigma_mf == pytest.approx(estimator.card.sigma_mf, rel=0.07)
 
 
+def test_a_leak_on_maps_is_impossible_once_their_noise_is_declared():
+    maps = small("white").draw(600)
+    matched = train("matched", maps, "extended", region="0:", **BEAM)
+    amplitudes = np.tile(np.linspace(0, 3 * matched.card.sigma_mf, 5), 600)
+    table = {"map": np.arange(600).repeat(5), "amplitude": amplitudes}
+    table["estimate"] = amplitudes + 0.6 * matched(maps).repeat(5)
+    result = certify(table, maps, "extended", instrument_noise=0.95 * maps.std(), **BEAM)
+    assert result.verdict == "impossible"
+    assert result.upper.assumes in result.sentence
+
+
 @pytest.mark.parametrize("cutout", [None, 24])
 def test_the_filter_of_several_bands_is_unbiased_and_ignores_the_null(cutout):
     model = pyverify.model("herschel", shape=(32, 32), null="1,1,1").surrogate()
