@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import hypot
 
 from pyverify.core.effort import Effort
 from pyverify.core.estimate import Bound, Estimate

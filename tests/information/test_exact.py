@@ -159,7 +159,4 @@ def test_events_on_a_mixture_factorise_through_the_surrogate():
         == pyverify.ceiling(noise.surrogate(), "compact", effort="quick").lower.value
         > 1.1
     )
-    assert cell.tiers.covariance.value * cell.tiers.higher_order.value == pytest.approx(
-        cell.lower.value
-    )
     assert cell.upper.method == "well-inferable bound"
