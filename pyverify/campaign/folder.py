@@ -17,7 +17,7 @@ from pyverify.campaign.results import CellRecord
 from pyverify.core.errors import CheckFailedError, InputError
 from pyverify.core.output import replacing
 from pyverify.core.package import digest
-from pyverify.core.record import Value
+from pyverify.core.record import Value, checksum
 
 Content = TypeVar("Content", bound=Value)
 
@@ -87,7 +87,10 @@ class Folder:
 
     def save_plan(self, plan: Plan) -> None:
         """Its home is stored relative to this folder, so that the two can move together."""
-        home = plan.home and os.path.relpath(plan.home, self.path.resolve())
+        try:
+            home = plan.home and os.path.relpath(plan.home, self.path.resolve())
+        except ValueError:  # On Windows, no relative path leads to another drive.
+            home = plan.home and str(Path(plan.home).resolve())
         self._save(self.manifest, plan.model_copy(update={"home": home}).model_dump_json())
 
     def plan(self) -> Plan:
@@ -153,11 +156,6 @@ class Folder:
         if owner != campaign:
             held = "other files" if owner is None else f"the campaign {owner!r}"
             raise InputError(f"{self.path} holds {held}. Choose a new or an empty folder.")
-
-
-def checksum(content: dict[str, Any]) -> str:
-    """The SHA-256 of JSON content, whatever its layout."""
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 def _sealed(text: str) -> bytes:
