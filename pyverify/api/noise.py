@@ -1,7 +1,8 @@
 """NOISE as users give it: a model's name, a TOML file, files of maps, or an array."""
 
+from collections.abc import Mapping
 from os import PathLike, fspath
-from typing import Unpack
+from typing import Any, Unpack
 
 from pyverify.api.models import Model, model, models
 from pyverify.core.errors import InputError
@@ -15,6 +16,7 @@ from pyverify.noise.observed import MapNoise
 
 NoiseLike = MapsLike | Model | Noise
 
+_LOWEST_MASK = 4
 _OF_MAPS_ONLY = (
     "mask",
     "mask_marks",
@@ -29,16 +31,22 @@ _OF_MAPS_ONLY = (
 
 
 def resolve_noise(
-    noise: NoiseLike, *, keep_sources: bool = False, **options: Unpack[MapOptions]
+    noise: NoiseLike,
+    *,
+    keep_sources: bool = False,
+    changed: Mapping[str, Any] | None = None,
+    mask_above: float | None = None,
+    **options: Unpack[MapOptions],
 ) -> Noise:
     """The noise with those options applied. This is the one place that tells a model from maps."""
     if unknown := options.keys() - MapOptions.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
     if isinstance(noise, Noise):
         return noise
+    masking = {"mask_above": mask_above}
     if isinstance(noise, Model) or (isinstance(noise, str | PathLike) and _names_a_model(noise)):
-        for key in _OF_MAPS_ONLY:
-            if options.get(key) is not None:
+        for key, given in ({x: options.get(x) for x in _OF_MAPS_ONLY} | masking).items():
+            if given is not None:
                 flag = key.replace("_", "-")
                 raise InputError(f"--{flag} goes with maps from a file, not with a model")
         beams = given_beams(options)
@@ -49,8 +57,18 @@ def resolve_noise(
             "null": options.get("null"),
         }
         built = model(noise, **{key: x for key, x in changes.items() if x is not None})
+        built = model(built, **changed or {})
         return ModelNoise(built) if isinstance(built, NoiseModel) else BandNoise(built)
-    return MapNoise(read_dataset(noise, options), keep_sources)
+    if changed:
+        raise InputError(f"{noise} is a file of maps, so it has no model to change")
+    if mask_above is None:
+        return MapNoise(read_dataset(noise, options), keep_sources)
+    if keep_sources or not mask_above >= _LOWEST_MASK:
+        raise InputError(
+            f"--mask-above takes {_LOWEST_MASK} or more, since a lower limit would mask the noise "
+            "itself, and it does not go with --keep-sources"
+        )
+    return MapNoise(read_dataset(noise, options), threshold=mask_above)
 
 
 def _names_a_model(noise: str | PathLike[str]) -> bool:

@@ -16,6 +16,7 @@ from pyverify.cli.battery import battery
 from pyverify.cli.campaign import campaign
 from pyverify.cli.ceiling import ceiling
 from pyverify.cli.certify import certify
+from pyverify.cli.fit import fit
 from pyverify.cli.models import models
 from pyverify.cli.observe import observe
 from pyverify.cli.prove import prove
@@ -36,6 +37,7 @@ app = typer.Typer(
 )
 for command in (
     ceiling,
+    fit,
     certify,
     train,
     register,

@@ -1,13 +1,14 @@
 """Bands of one sky on one grid.
 
-The grid is that of the band with the largest pixels, so that no band is given modes that it never
-had. Another band is copied if its pixels coincide with those. Otherwise each new pixel is a mean of
-the old ones under a Gaussian (DeForest 2004, as `reproject` implements it), which keeps surface
-brightness. That Gaussian then joins the band's beam, so it is not taken for information.
+The grid is that of the band with the largest pixels that still sample the other bands' beams.
+Another band is copied if its pixels coincide with those. Otherwise each new pixel is a mean of the
+old ones under a Gaussian (DeForest 2004, as `reproject` implements it), which keeps surface
+brightness. That Gaussian then joins the band's beam, so it is not taken for information. A band
+that gets smaller pixels is used only at the modes that it had.
 """
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import combinations, product
@@ -21,14 +22,20 @@ from pyverify.core.lengths import UNCHANGED, Stretch
 from pyverify.core.types import Floats
 from pyverify.data.dataset import Field, Planes, Resampling
 from pyverify.data.layers import Layer
-from pyverify.data.preparation.padding import blank_padding
-from pyverify.data.sides import Mapped, Side
+from pyverify.data.planes import Constant, Joined, Mapped
+from pyverify.data.preparation.pixels import blank_padding
+from pyverify.data.sides import Side
 
 MAX_RATIO = 64
 """The largest ratio of the sides of two bands' pixels."""
 
 _SIGMA, _REACH = 0.65, 2.5
-"""Of the Gaussian, in the new pixels. It passes 12% of the amplitude at their finest scale."""
+"""Of the Gaussian, in the larger pixels. It passes 12% of the amplitude at their finest scale."""
+
+_SAMPLED = 2.5
+"""A beam of this many pixels across has 10⁻⁵ of its power left at their finest scale."""
+
+_MOST_ENLARGED = 4
 
 _COVERED = 0.9
 """A new pixel needs data under this share of its Gaussian."""
@@ -39,22 +46,6 @@ _POWERS = {"rms": 2.0, "weight": -1.0}
 """What turns each kind of depth into a variance."""
 
 
-@dataclass(frozen=True, eq=False)
-class Joined:
-    """Planes of one band each, as the bands of one sky."""
-
-    bands: Sequence[Planes]
-
-    @property
-    def shape(self) -> tuple[int, int, int, int]:
-        """(map, band, y, x)."""
-        return max(x.shape[0] for x in self.bands), len(self.bands), *self.bands[0].shape[2:]
-
-    def read(self, index: int, rows: slice, columns: slice) -> Floats:
-        """Part of one map."""
-        return np.concatenate([band.read(index, rows, columns) for band in self.bands])
-
-
 def as_variance(side: Side) -> Side:
     """The same depth as a variance."""
     power = _POWERS.get(side.kind or "", 1.0)
@@ -62,22 +53,58 @@ def as_variance(side: Side) -> Side:
     return replace(side, planes=planes, kind=side.kind and "variance")
 
 
-def coarsest(layers: Sequence[Layer]) -> Layer:
-    """The first of the bands with the largest pixels."""
-    sides = [layer.pixels.side if layer.pixels else 0 for layer in layers]
-    return next(x for x, side in zip(layers, sides, strict=True) if side >= 0.999 * max(sides))
+def join_sides(
+    key: str, layers: Sequence[Layer], options: Mapping[str, Any], notes: list[str]
+) -> Side | None:
+    """One kind of side plane for all the bands."""
+    sides = [layer.sides.get(key) for layer in layers]
+    found = [side for side in sides if side is not None]
+    if len(layers) == 1 or not found:
+        return sides[0]
+    if len(found) < len(sides) and key != "mask" and options.get(key) is None:
+        notes.append(f"Passed over {found[0].text}, as not every band has such a plane.")
+        return None
+    if len({side.kind for side in found}) > 1:
+        if key != "depth" or None in {side.kind for side in found}:
+            hint = " Give --depth-kind" if key == "depth" else ""
+            raise InputError(
+                f"the bands' {key.replace('_', ' ')} maps are of different kinds.{hint}"
+            )
+        sides = [side and as_variance(side) for side in sides]
+    blank = Constant(float(key != "instrument_noise"), layers[0].values.shape)
+    return Side(
+        Joined([side.planes if side else blank for side in sides]),
+        next(side.kind for side in sides if side),
+        "; ".join(dict.fromkeys(side.text for side in found)),
+        "; ".join(dict.fromkeys(side.origin for side in found)),
+    )
+
+
+def common_grid(layers: Sequence[Layer]) -> Layer:
+    """The first of the bands with the largest pixels that lose no band its finest scales.
+
+    No band's pixels are cut to less than a quarter of their side.
+    """
+    sides = np.array([layer.pixels.side if layer.pixels else 0 for layer in layers])
+    widths = np.array([layer.beam.fwhm if layer.beam else np.inf for layer in layers])
+    needed = np.where(sides > 0, sides * np.clip(widths / _SAMPLED, 1, MAX_RATIO), np.inf).min()
+    allowed = sides[sides * _MOST_ENLARGED >= sides.max()]
+    side = max(allowed[allowed <= 1.001 * needed], default=allowed.min())
+    return layers[int(np.isclose(sides, side, rtol=1e-3, atol=0).argmax())]
 
 
 def on_grid(layer: Layer, target: Layer) -> tuple[Layer, Resampling | None]:
     """The band on the target's grid, and how it got there."""
+    if layer is target:
+        return layer, None
     both = f"{layer.name} and {target.name}"
     if layer.values.shape[0] != target.values.shape[0]:
         counts = " and ".join(str(x.values.shape[0]) for x in (layer, target))
         raise InputError(f"the bands {both} hold different numbers of maps: {counts}")
     own, theirs = layer.locate(0), target.locate(0)
     if own.wcs is None or theirs.wcs is None:
-        sides = [x.pixels.side for x in (layer, target) if x.pixels]
-        if own.shape != theirs.shape or max(sides, default=0) > 1.01 * min(sides, default=0):
+        sizes = [x.pixels.side for x in (layer, target) if x.pixels]
+        if own.shape != theirs.shape or max(sizes, default=0) > 1.01 * min(sizes, default=0):
             raise InputError(
                 f"the bands {both} are on different grids, and without sky coordinates (CTYPE, "
                 "CRVAL, CRPIX) in both they cannot be brought to one"
@@ -92,7 +119,10 @@ def on_grid(layer: Layer, target: Layer) -> tuple[Layer, Resampling | None]:
     stretch, copied = matches[0].stretch, all(match.coincide for match in matches)
     if stretch.scale * MAX_RATIO < 1:
         raise InputError(f"the pixels of {both} differ by more than the limit of {MAX_RATIO} times")
-    kernel = NO_BEAM if copied else GaussianBeam(fwhm=_SIGMA * FWHM_PER_SIGMA)
+    axes, factors, _ = np.linalg.svd(stretch.matrix)
+    kernel = GaussianBeam(fwhm=0 if copied else _SIGMA * FWHM_PER_SIGMA)
+    if factors.max() > 1 + _COINCIDE:
+        kernel = kernel.through(Stretch.of(axes * np.maximum(factors, 1)))
     moved = partial(_Moved, layer=layer, target=target, ratio=None if copied else 1 / stretch.scale)
     sides = {}
     if depth := layer.sides.get("depth"):
@@ -150,7 +180,7 @@ def _match(own: Field, target: Field) -> _Match:
     steps = np.array([[0.5, -0.5, 0, 0], [0, 0, 0.5, -0.5]])
     around = _to_pixels(own, target, *(shared.mean(axis=1)[:, None] + steps))
     matrix = around[:, ::2] - around[:, 1::2]
-    whole = np.abs(matrix - np.rint(matrix)).max() < _COINCIDE
+    whole = np.abs(matrix - np.rint(matrix).clip(-1, 1)).max() < _COINCIDE
     coincide = bool(whole and np.abs(here - np.rint(here)).max() < _COINCIDE)
     same = coincide and own.shape == target.shape and np.abs(here - theirs).max() < _COINCIDE
     return _Match(Stretch.of(np.rint(matrix) if coincide else matrix), coincide, bool(same))
@@ -202,7 +232,8 @@ class _Moved:
 
         own, target = self._layer.locate(index), self._target.locate(index)
         shape = min(self._side, self.shape[2] - top), min(self._side, self.shape[3] - left)
-        spans = (np.linspace(-2 * _REACH, n + 2 * _REACH, 17) for n in shape[::-1])
+        reach = 2 * _REACH / min(self._ratio or 1, 1)
+        spans = (np.linspace(-reach, n + reach, 17) for n in shape[::-1])
         x, y = np.meshgrid(*spans) if self._ratio else np.indices(shape)[::-1]
         places = _to_pixels(target, own, left + x, top + y)
         limits = np.array(own.shape)[::-1]
@@ -216,7 +247,7 @@ class _Moved:
         if not self._ratio:
             x, y = np.rint(places).astype(int) - low[:, None, None] + 1
             padded = np.pad(values, 1, constant_values=np.nan)
-            return padded[y.clip(0, padded.shape[0] - 1), x.clip(0, padded.shape[1] - 1)]
+            return np.asarray(padded[y.clip(0, len(padded) - 1), x.clip(0, padded.shape[1] - 1)])
         known = np.isfinite(values)
         with warnings.catch_warnings(action="ignore"):
             total, covered = reproject_adaptive(

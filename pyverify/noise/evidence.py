@@ -10,6 +10,7 @@ from pyverify.core.estimate import Bound, Estimate
 from pyverify.core.multifilter import BandGain
 from pyverify.core.record import Value
 from pyverify.core.types import Floats
+from pyverify.data.preparation.findings import Picture
 from pyverify.noise.bounds.channels import Channels
 from pyverify.noise.bounds.cumulants import EventSummary
 
@@ -86,7 +87,9 @@ class Details(Value):
         chains: The posterior chains' `lower` and `upper` bounds.
         one_source: What one bright source gains, where that is known to differ from η.
         weight_map: What a weight map gains in unevenly deep maps. η is then counted on top of it.
+        withheld: Why maps have no upper bound, in a sentence or two.
         heavy_tailed: Whether a few maps are so loud that the lower bound had to discount them.
+        picture: What the page draws of a user's maps.
     """
 
     sigma_mf: float = 0.0
@@ -102,11 +105,13 @@ class Details(Value):
     one_source: float | None = None
     weight_map: Estimate | None = None
     uses: Uses | None = None
+    withheld: str | None = None
     heavy_tailed: bool = False
     channels: Channels | None = None
     latent: LatentInference | None = None
     events: EventSummary | None = None
     profile: Rings | None = None
+    picture: Picture | None = Field(default=None, exclude_if=lambda picture: picture is None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -97,7 +97,7 @@ class Fold:
 
     def measure(self, maps: Integers) -> Moments:
         """The moments of its fields, for each independent group of those maps."""
-        return _measure(self.training, self.fields, self.sources, maps, "Measuring")
+        return _measure(self.training, self.fields, self.sources, maps, "Measuring the gain")
 
     def choice(self, template: int) -> str:
         """The rung that validates best."""
@@ -137,6 +137,10 @@ def fit_scores(
     The default rungs are pointwise and cascade, with reweight where the maps' spectra differ from
     one another. At `thorough` effort they are all the rungs.
     """
+    if device not in (None, "auto", "cpu"):
+        from pyverify.core.tensors import choose_device
+
+        choose_device(device)
     grid, splits = sample.grid, splits or sample.splits(effort, seed)
     sources = Sources.of(sample, templates)
     shares = power(sources.modes[:: sources.each]).sum(axis=1) * grid.multiplicity
@@ -170,7 +174,7 @@ def fit_scores(
     folds = []
     for training, own in zip(trainings, found, strict=True):
         fields = Fields(grid, own, linear, resolution)
-        moments = _measure(training, fields, sources, training.split.validate, "Validating")
+        moments = _measure(training, fields, sources, training.split.validate, None)
         picked = [sources.pick(moments, number) for number in range(len(templates))]
         scale = [float(x.response[..., 0].sum()) for x in picked]
         folds.append(Fold(training, sources, fields, [_heads(x, fields) for x in picked], scale))
@@ -270,7 +274,7 @@ def _variation(training: Training, shares: Floats) -> float:
 
 
 def _measure(
-    training: Training, fields: Fields, sources: Sources, maps: Integers, label: str
+    training: Training, fields: Fields, sources: Sources, maps: Integers, label: str | None
 ) -> Moments:
     """The moments of each independent group of those maps. Scarce maps get several probes."""
     sample, meter = training.sample, MomentMeter(fields.grid, sources.modes)
