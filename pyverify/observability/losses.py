@@ -10,14 +10,14 @@ coefficient that its patch measures stays measured whatever happens to the other
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from pyverify.core.jit import kernel
 from pyverify.core.types import Booleans, Floats, Integers
-from pyverify.observability.analysis import Analysis
+from pyverify.observability.analysis import NEGLIGIBLE_POWER, Analysis
 from pyverify.observability.calibration import witnesses
 from pyverify.observability.information import Information, TooCoupledError, Windows, sparse_windows
 from pyverify.observability.inputs import Matrix, is_sparse
@@ -28,6 +28,9 @@ _MEASURED = np.uint8(Provenance.MEASURED)
 _UNVERIFIED = np.uint8(Provenance.UNVERIFIED)
 # A loss that can take more than this of the information on some combination is never waved through.
 _MOST_LEVERAGE = 0.75
+# A coefficient that loses more than this of its own power relied on the lost sensors. Its error bar
+# is then out of date, so it stays in doubt even if it would pass.
+_MOST_OWN_POWER = 0.4
 # The exact update of k sensors takes k² products for each coefficient. This many fit a frame.
 _PRODUCTS_A_FRAME = 1_000_000
 _LARGEST_TABLE = 2**27
@@ -133,7 +136,7 @@ def _most_exact(coefficients: int) -> int:
 
 def _exact_tables(
     analysis: Analysis,
-) -> tuple[tuple[Floats, Floats, Floats, Floats, Floats, Floats, float] | None, Floats]:
+) -> tuple[tuple[Any, ...] | None, Floats]:
     """The arguments of `_update`, or None if they are too large or too rough; and the leverages."""
     instrument, factors, variances = analysis.instrument, analysis.factors, analysis.variances
     shape = (len(factors), *instrument.operator.shape)
@@ -149,7 +152,8 @@ def _exact_tables(
     slack = _SINGLE_SLACK if single else 1e-12 + 1e-15 * condition
     scales = instrument.row_weights(analysis.sensitivity), instrument.step * analysis.real
     operator = np.ascontiguousarray(densified(instrument.operator))
-    tables = (gains, operator, *scales, variances, analysis.ridges.allowed(), slack)
+    per_spare = 1 / np.maximum(_MOST_OWN_POWER * analysis.ridges.power, NEGLIGIBLE_POWER)
+    tables = (gains, operator, *scales, per_spare, variances, analysis.ridges.allowed(), slack)
     return tables, leverages[0] * (1 + slack * single)
 
 
@@ -219,6 +223,7 @@ def _update(
     operator: Floats,
     row_scale: Floats,
     column_scale: Floats,
+    per_spare: Floats,
     variances: Floats,
     allowed: Floats,
     slack: float,
@@ -241,6 +246,7 @@ def _update(
             sensor, row = lost[a + 1], solved[a]
             for j in range(row.size):
                 row[j] = operator[sensor, j] * column_scale[j] * row_scale[sensor]
+                worst[j] += (test == 0) * row[j] ** 2 * per_spare[j]
             for b in range(a + 1):
                 entry, gain = (1 - slack) * (a == b), gains[test, lost[b + 1]]
                 for j in range(row.size):
