@@ -54,6 +54,7 @@ def certify(
     amplitudes: str | None = None,
     cutout: int | None = None,
     region: str | None = None,
+    mask_above: float | None = None,
     jitter: str | None = None,
     ceiling: Ceiling | None = None,
     registration: str | PathLike[str] | None = None,
@@ -81,6 +82,7 @@ def certify(
         twin: The same network trained on the Gaussian surrogate, for attribution.
         seed: Of a model's maps; for a table, that of `simulate`. The default is 0.
         device: Where torch runs.
+        mask_above: In a field, leave out objects over this significance, as `ceiling` does.
         noise_options: `beam`, `pixel`, `mask`, `sed` and the others that `ceiling` takes.
 
     Raises:
@@ -95,7 +97,7 @@ def certify(
         if (known := registered or (ours.card if ours else None)) is None:
             raise InputError("give --template, the shape of the source that the estimator measures")
         template = known.template
-    resolved = resolve_noise(noise, **noise_options)
+    resolved = resolve_noise(noise, mask_above=mask_above, **noise_options)
     (source,) = resolved.templates([template])
     if registered is not None:
         plan = follow(registered, plan, resolved, source)
@@ -148,6 +150,7 @@ def register(
     amplitudes: str | None = None,
     cutout: int | None = None,
     region: str | None = None,
+    mask_above: float | None = None,
     jitter: str | None = None,
     effort: Effort | str = Effort.STANDARD,
     seed: int = 0,
@@ -164,7 +167,7 @@ def register(
     check_writable(path)
     if path.exists():
         raise InputError(f"{path} exists, and a registration never replaces a file", path)
-    resolved = resolve_noise(noise, **noise_options)
+    resolved = resolve_noise(noise, mask_above=mask_above, **noise_options)
     (source,) = resolved.templates([template])
     # Terms that could not be followed are refused now, and not after the training.
     _jitter(

@@ -38,6 +38,7 @@ def simulate(
     template: TemplateLike | None = None,
     cutout: int | None = None,
     region: str | None = None,
+    mask_above: float | None = None,
     seed: int = 0,
     start: int = 0,
     announce: Callable[[str], None] = lambda text: None,
@@ -58,7 +59,7 @@ def simulate(
         raise InputError("--template, --cutout and --region go with --inject")
     if inject is not None and (template is None or start):
         raise InputError("--inject needs --template, and always starts at map 0")
-    resolved = resolve_noise(noise, **noise_options)
+    resolved = resolve_noise(noise, mask_above=mask_above, **noise_options)
     header = resolved.header(seed, start)
     if inject is None:
         batches = resolved.drawn(range(start, start + count), seed)

@@ -37,6 +37,7 @@ def train(
     width: int | None = None,
     cutout: int | None = None,
     region: str | None = None,
+    mask_above: float | None = None,
     effort: Effort | str = Effort.STANDARD,
     seed: int = 0,
     device: str | None = None,
@@ -62,6 +63,7 @@ def train(
         effort: `quick`, `standard` or `thorough`.
         seed: The same seed gives the same estimator, whatever the number of threads.
         device: Where torch runs. The default is CUDA if there is one.
+        mask_above: In a field, leave out objects over this significance, as `ceiling` does.
         noise_options: `beam`, `pixel`, `mask`, `sed` and the others that `ceiling` takes.
 
     Raises:
@@ -71,7 +73,7 @@ def train(
     effort = Effort(effort)
     if output is not None:
         check_destination(Path(output))
-    resolved = resolve_noise(noise, **noise_options)
+    resolved = resolve_noise(noise, mask_above=mask_above, **noise_options)
     (source,) = resolved.templates([template])
     bench = resolved.bench(
         source, Request(Purpose.TRAINING, seed=seed, shape=square(cutout), region=region)

@@ -25,10 +25,7 @@ def ceiling(
     keep_sources: Annotated[
         bool, typer.Option("--keep-sources", help="In one survey map, do not mask bright objects.")
     ] = False,
-    mask_above: Annotated[
-        float | None,
-        typer.Option(metavar="SIGMA", help="Mask objects over this significance. [default: 12]"),
-    ] = None,
+    mask_above: options.MaskAbove = None,
     rung: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="Fit only this class of estimator. Repeatable."),

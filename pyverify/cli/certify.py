@@ -31,6 +31,7 @@ def certify(
     template: options.Template = None,
     cutout: options.Cutout = None,
     region: options.Region = None,
+    mask_above: options.MaskAbove = None,
     jitter: Jitter = None,
     count: Annotated[
         int | None,
@@ -72,6 +73,7 @@ def certify(
             amplitudes=amplitudes,
             cutout=cutout,
             region=region,
+            mask_above=mask_above,
             jitter=jitter,
             registration=registration,
             twin=twin,

@@ -26,6 +26,10 @@ Noise = Annotated[str, typer.Argument(metavar="NOISE", help=NOISE_HELP)]
 NamedNoise = Annotated[str, typer.Option("--noise", metavar="NOISE", help=NOISE_HELP)]
 Template = Annotated[str | None, typer.Option(metavar="T", help=TEMPLATE_HELP)]
 NeededTemplate = Annotated[str, typer.Option(metavar="T", help=TEMPLATE_HELP)]
+MaskAbove = Annotated[
+    float | None,
+    typer.Option(metavar="SIGMA", help="Mask objects over this significance. [default: 12]"),
+]
 Cutout = Annotated[
     int | None, typer.Option(metavar="N", help="The side of the maps that the estimator takes.")
 ]

@@ -19,6 +19,7 @@ def register(
     ],
     cutout: options.Cutout = None,
     region: options.Region = None,
+    mask_above: options.MaskAbove = None,
     count: Annotated[
         int, typer.Option("--count", "-n", min=16, help="How many noise maps.")
     ] = 4000,
@@ -44,6 +45,7 @@ def register(
             amplitudes=amplitudes,
             cutout=cutout,
             region=region,
+            mask_above=mask_above,
             jitter=jitter,
             effort=effort,
             seed=seed,

@@ -88,6 +88,8 @@ class NoiseTask(Task):
     frequency: Texts = None
     unfiltered: bool = False
     transfer: str | None = None
+    keep_sources: bool = False
+    mask_above: float | None = None
 
     @property
     @abstractmethod
@@ -97,7 +99,13 @@ class NoiseTask(Task):
     def resolved(self) -> Noise:
         """The model with its changes, or the maps."""
         options = {name: getattr(self, name) for name in MapOptions.__annotations__}
-        return resolve_noise(self.noise, changed=self.model, **options)
+        return resolve_noise(
+            self.noise,
+            changed=self.model,
+            keep_sources=self.keep_sources,
+            mask_above=self.mask_above,
+            **options,
+        )
 
     def inputs(self) -> dict[str, str]:
         """The model as it resolves, and each file."""
@@ -125,7 +133,6 @@ class CeilingTask(NoiseTask):
     templates: tuple[str, ...] = ("compact", "extended")
     ladder: bool = False
     maps_only: bool = False
-    keep_sources: bool = False
     rungs: tuple[str, ...] | None = None
 
     @property
@@ -142,7 +149,6 @@ class CeilingTask(NoiseTask):
                 noise,
                 self.templates,
                 maps_only=maps_only,
-                keep_sources=self.keep_sources,
                 rungs=self.rungs,
                 effort=self.effort,
                 seed=self.seed,

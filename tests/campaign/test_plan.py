@@ -1,5 +1,6 @@
 """Campaign files: what they expand to, and what is refused."""
 
+import numpy as np
 import pytest
 
 import pyverify
@@ -37,6 +38,14 @@ def test_a_sweep_is_the_product_of_its_lists(plan):
     assert [cell.name for cell in cells][1::2] == [f"red-white,seed={s},slope=3.5" for s in (1, 2)]
     model = cells[0].task.resolved().model
     assert (model.shape, model.spectrum["atmosphere"].slope, model.floor) == ((64, 64), 2.5, 1)
+
+
+def test_a_cell_on_maps_passes_on_its_options(plan, tmp_path):
+    np.save(path := tmp_path / "maps.npy", np.random.default_rng(0).normal(size=(2, 32, 32)))
+    options = 'beam = ["2px", "3px"]\nsed = [1, 0.5]\nkeep_sources = true'
+    (cell,) = plan(f'[[cell]]\nnoise = "{path.as_posix()}"\n{options}').cells
+    noise = cell.task.resolved()
+    assert (noise.keep_sources, [band.beam.fwhm for band in noise.maps.bands]) == (True, [2, 3])
 
 
 def test_the_command_line_replaces_the_files_effort_but_not_a_cells(plan):

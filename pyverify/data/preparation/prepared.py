@@ -1,6 +1,7 @@
 """A user's maps together with their preparation: the one path that every command takes."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -308,7 +309,8 @@ class Prepared:
     def _usable(self, origin: Origin) -> Booleans:
         if origin in self._held:
             return self._own_fields[self._held[origin]].usable
-        with serial_blas():
+        # Setting BLAS's threads takes longer than a small map does, and only a plane needs it.
+        with serial_blas() if self._cleaner.planes else nullcontext():
             pieces = self._cleaner.clean(Pieces.of([self._cleaner.reader.read(origin)]))
         return np.asarray(pieces.usable()[0])
 

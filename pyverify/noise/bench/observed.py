@@ -27,7 +27,7 @@ from pyverify.data.dataset import Dataset
 from pyverify.data.preparation.prepared import Prepared
 from pyverify.data.preparation.repeats import Likeness, Seen
 from pyverify.data.preparation.tiles import MIN_GROUPS
-from pyverify.noise.bench.base import Bench, Purpose, Request
+from pyverify.noise.bench.base import MAX_SIDE, Bench, Purpose, Request
 from pyverify.noise.bench.fingerprints import Fingerprints
 from pyverify.noise.bench.linear import (
     Window,
@@ -51,7 +51,7 @@ _BLOCK_WIDTHS = 5
 _CHEAP = 1.1
 """Whole maps keep their own zero level if ignoring it raises the variance by more than this."""
 
-_Candidate = tuple[int, int, Likeness]
+_Candidate = tuple[int, int, Likeness | None]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -210,9 +210,13 @@ def find_cutouts(
         )
     stride, tally = max(2, min(shape) // 16), Counter[str]()
     lattices: list[tuple[Integers, Booleans]] = []
+    # Many maps are halved by their number, and a few by a line across the sky.
+    divided = halved and len(prepared.maps) < 2 * MIN_GROUPS
+    if halved and not divided:
+        request = replace(request, region=f"0:{len(prepared.maps) // 2}")
     apart = _separate_cutouts(prepared, shape, request, stride, lattices, tally)
-    origins = np.array(list(itertools.islice(apart, count * (1 + halved))), int).reshape(-1, 3)
-    last = origins[len(origins) // 2] if halved and len(origins) else None
+    origins = np.array(list(itertools.islice(apart, count * (1 + divided))), int).reshape(-1, 3)
+    last = origins[len(origins) // 2] if divided and len(origins) else None
 
     def allowed(found: Integers) -> Integers:
         if last is None:
@@ -252,6 +256,8 @@ def _separate_cutouts(
     """Cutouts that share no pixel. Each panel's other complete ones are added to `lattices`."""
     maps, trained, (ny, nx) = prepared.maps, request.trained, shape
     indices, rows, columns = _parse_region(request.region, maps)
+    # A repeat would make a test's errors too small. It does no harm in training.
+    testing = request.purpose != Purpose.TRAINING
     distinct = [index for index in indices if not prepared.copies[index]]
     panels = list(itertools.product(distinct, _pieces(rows, ny), _pieces(columns, nx)))
 
@@ -265,7 +271,10 @@ def _separate_cutouts(
         free = prepared.usable(index, slice(ys.start, ys.stop), slice(xs.start, xs.stop))
         used = np.zeros(free.shape, bool) if trained is None else trained.covered(wide[0])[inner]
         free, values = free & ~used, wide[0][inner]
-        found = [(y, x, Likeness.of(values[y : y + ny, x : x + nx])) for y, x in _pack(free, shape)]
+        found = [
+            (y, x, Likeness.of(values[y : y + ny, x : x + nx]) if testing else None)
+            for y, x in _pack(free, shape)
+        ]
         return free, int(used.sum()), found
 
     seen = Seen()
@@ -274,7 +283,7 @@ def _separate_cutouts(
         tally["trained"] += used
         admitted = []
         for y, x, likeness in found:
-            if seen.admit(likeness):
+            if likeness is None or seen.admit(likeness):
                 admitted.append((y, x))
                 yield index, ys.start + y, xs.start + x
             else:
@@ -290,7 +299,7 @@ def _separate_cutouts(
 
 def _cutout_shape(maps: Dataset, request: Request, width: float) -> tuple[int, int]:
     """A few large maps must be cut up. Training can choose how, and a test must be told."""
-    if request.shape is not None or len(maps) >= MIN_GROUPS:
+    if request.shape is not None or (len(maps) >= MIN_GROUPS and max(maps.shape) <= MAX_SIDE):
         return request.shape_in(maps.shape)
     if request.purpose != Purpose.TRAINING:
         raise InputError(
