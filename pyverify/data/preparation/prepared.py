@@ -1,6 +1,7 @@
 """A user's maps together with their preparation: the one path that every command takes."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -112,6 +113,11 @@ class Prepared:
     def copies(self) -> Booleans:
         """Whether each map is a near copy of an earlier one."""
         return self._cleaner.reader.copies
+
+    @property
+    def sampled_fields(self) -> list[Field]:
+        """The fields that are held already: all of a small dataset, and some of a large one."""
+        return self._own_fields
 
     def share(self, pixels: int) -> float:
         """About what share of the data `tiles` reads for that many pixels."""
@@ -303,7 +309,8 @@ class Prepared:
     def _usable(self, origin: Origin) -> Booleans:
         if origin in self._held:
             return self._own_fields[self._held[origin]].usable
-        with serial_blas():
+        # Setting BLAS's threads takes longer than a small map does, and only a plane needs it.
+        with serial_blas() if self._cleaner.planes else nullcontext():
             pieces = self._cleaner.clean(Pieces.of([self._cleaner.reader.read(origin)]))
         return np.asarray(pieces.usable()[0])
 
