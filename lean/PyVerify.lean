@@ -17,6 +17,7 @@ import PyVerify.Information.Chains
 import PyVerify.Information.Envelope
 import PyVerify.Information.Ordering
 import PyVerify.Certificate.Sparse
+import PyVerify.Certificate.Packing
 import PyVerify.Certificate.Rounding
 import PyVerify.Certificate.Instrument
 import PyVerify.Certificate.Specification

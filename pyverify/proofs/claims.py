@@ -20,7 +20,7 @@ TYPES = ("no-signal", "confounded", "unverified", "measured")
 MOST_TYPED = 1024
 """With n coefficients, each set of sensors needs n² numbers. They may add up to this squared."""
 _MOST_PRODUCTS = 1_000_000_000
-_MOST_DENSE = 50_000_000
+_MOST_DENSE = 10_000_000
 _ERROR_DIGITS = 30
 
 

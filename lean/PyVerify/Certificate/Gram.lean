@@ -1,3 +1,4 @@
+import PyVerify.Certificate.Packing
 import PyVerify.Certificate.Types
 
 /-! # Checking a bound on a variance
@@ -21,8 +22,7 @@ def Witness.state (w : Witness) (k : Nat) : Rat := w.scale * dense w.entries k
 structure Gram where
   instrument : Instrument
   rounded : Rounded
-  /-- The entries with `k ≤ j`. -/
-  table : Array (Array Int)
+  table : Packed
   /-- Whether the instrument is well formed, and each weight was rounded as it should be. -/
   valid : Bool
 
@@ -32,14 +32,21 @@ def slack : Rat := 1 + 1 / fineness
 /-- The rounded weight of the sensor `i`. -/
 def Rounded.get (w : Rounded) (i : Nat) : Rat := w.unit * w.whole.getD i 0
 
+/-- The products of the columns, with these integers as the sensors' weights. -/
+def Gram.products (I : Instrument) (whole : Array Int) : Array (Array Int) :=
+  let weighted := tabulate I.columns.size fun k =>
+    let column := addScaled (.replicate I.sensors.size 0) 1 (I.column k).entries
+    tabulate I.sensors.size fun i => whole.getD i 0 * column.getD i 0
+  let rows := Packed.of I.sensors.size I.columns.size (fun i k => (weighted.getD k #[]).getD i 0)
+    (I.columns.foldl (fun room column => max room (norm column.entries)) 0)
+  tabulate I.columns.size fun j => rows.combine (I.column j).entries
+
 /-- The matrix of an instrument, on sensors with these weights. -/
 def Gram.of (I : Instrument) (weight : Array Rat) : Gram :=
   let rounded := Rounded.of weight
+  let table := products I rounded.whole
   { instrument := I, rounded
-    table := tabulate I.columns.size fun j =>
-      let column := addScaled (.replicate I.sensors.size 0) 1 (I.column j).entries
-      let weighted := tabulate I.sensors.size fun i => rounded.whole.getD i 0 * column.getD i 0
-      tabulate (j + 1) fun k => dot (weighted.getD · 0) 0 (I.column k).entries
+    table := .of I.columns.size I.columns.size (fun j k => (table.getD j #[]).getD k 0) (2 ^ 96)
     valid := I.wellFormed && (List.range I.sensors.size).all fun i =>
       0 ≤ rounded.get i && rounded.get i ≤ weight.getD i 0 &&
         weight.getD i 0 ≤ slack * rounded.get i }
@@ -47,12 +54,9 @@ def Gram.of (I : Instrument) (weight : Array Rat) : Gram :=
 namespace Gram
 variable (G : Gram)
 
-/-- The entry `(j, k)`. -/
-@[inline] def entry (j k : Nat) : Int := (G.table.getD (max j k) #[]).getD (min j k) 0
-
 /-- `F x` and `xᵀFx`, with the rounded weights. -/
 def apply (w : Witness) : (Nat → Rat) × Rat :=
-  let product := tabulate G.instrument.columns.size fun k => dot (G.entry k) 0 w.entries
+  let product := G.table.combine w.entries
   let unit := G.rounded.unit * G.instrument.scale * G.instrument.scale * w.scale
   (fun k => unit * product.getD k 0, unit * w.scale * dot (product.getD · 0) 0 w.entries)
 
@@ -74,18 +78,16 @@ def provesOver (ridge : Nat → Rat) (j : Nat) (c : Rat) (w : Witness) : Bool :=
 variable {I : Instrument} {weight ridge : Array Rat} {w : Witness} {j k : Nat} {c : Rat}
 
 /-- The table holds the weighted products of the columns. -/
-theorem entry_eq (valid : I.wellFormed = true) (hj : j < I.columns.size) (hk : k < I.columns.size) :
-    (of I weight).entry j k = sum I.sensors.size fun i =>
-      (Rounded.of weight).whole.getD i 0 * I.matrix i j * I.matrix i k := by
-  rw [entry, of, tabulate_get _ (by omega), tabulate_get _ (by omega),
-    dot_eq (I.column_rising valid _), Int.zero_add]
+theorem products_eq (valid : I.wellFormed = true) (whole : Array Int) (hj : j < I.columns.size)
+    (hk : k < I.columns.size) : ((products I whole).getD j #[]).getD k 0
+      = sum I.sensors.size fun i => whole.getD i 0 * I.matrix i j * I.matrix i k := by
+  rw [products, tabulate_get _ hj, Packed.combine_get (I.column_rising valid _) hk]
   refine sum_congr fun i inside => ?_
-  rw [tabulate_get _ inside, Array.getD_eq_getD_getElem? (xs := addScaled _ _ _), addScaled_get]
+  rw [tabulate_get _ hk, tabulate_get _ inside, Array.getD_eq_getD_getElem? (xs := addScaled _ _ _),
+    addScaled_get]
   simp only [Array.getElem?_replicate, inside, if_true, Option.map_some, Option.getD_some,
     Instrument.matrix]
-  by_cases order : j ≤ k
-  · rw [Nat.max_eq_right order, Nat.min_eq_left order]; grind
-  · rw [Nat.max_eq_left (by omega), Nat.min_eq_right (by omega)]; grind
+  grind
 
 /-- A sum of integers is the same among the rationals. -/
 theorem cast_sum (n : Nat) (f : Nat → Int) : ((sum n f : Int) : Rat) = sum n fun i => (f i : Rat) :=
@@ -104,13 +106,13 @@ theorem apply_eq (fits : (of I weight).fits w = true) :
     have swap := sum_transpose I.sensors.size I.columns.size I.operator
       (fun i => P.weight i * I.operator i k) w.state
     refine .trans ?_ (swap.symm.trans (sum_congr fun i _ => ?_))
-    · show _ * (((tabulate I.columns.size _).getD k 0 : Int) : Rat) = _
-      rw [tabulate_get _ inside, dot_eq ordered, Int.zero_add, cast_sum, ← sum_scale]
+    · simp only [apply, of]
+      rw [Packed.combine_get ordered inside, cast_sum, ← sum_scale]
       refine sum_congr fun j within => ?_
-      rw [entry_eq valid inside within, Rat.intCast_mul, cast_sum, ← sum_scale, ← sum_scale,
+      rw [products_eq valid _ within inside, Rat.intCast_mul, cast_sum, ← sum_scale, ← sum_scale,
         Rat.mul_comm _ (w.state j), ← sum_scale]
       refine sum_congr fun i _ => ?_
-      simp only [P, of, Rounded.get, Instrument.operator, Witness.state, Rat.intCast_mul]
+      simp only [P, Rounded.get, Instrument.operator, Witness.state, Rat.intCast_mul]
       grind
     · show _ = P.weight i * sum I.columns.size (fun j => I.operator i j * w.state j)
         * I.operator i k
