@@ -6,6 +6,7 @@ the old ones under a Gaussian (DeForest 2004, as `reproject` implements it), whi
 brightness. That Gaussian then joins the band's beam, so it is not taken for information.
 """
 
+import threading
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -36,6 +37,9 @@ _COVERED = 0.9
 
 _COINCIDE = 0.01
 _BLOCK, _KEPT_BLOCKS = 256, 128
+_TURN = threading.Lock()
+"""Two threads must not use one WCS at once."""
+
 _POWERS = {"rms": 2.0, "weight": -1.0}
 """What turns each kind of depth into a variance."""
 
@@ -207,7 +211,8 @@ class _Moved:
         values, side = np.empty((1, len(y), len(x))), self._side
         for down, across in product(np.unique(y // side), np.unique(x // side)):
             ours = y // side == down, x // side == across
-            block = self._block(index, int(down) * side, int(across) * side)
+            with _TURN:
+                block = self._block(index, int(down) * side, int(across) * side)
             values[0][np.ix_(*ours)] = block[np.ix_(y[ours[0]] % side, x[ours[1]] % side)]
         return values
 

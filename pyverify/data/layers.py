@@ -166,7 +166,7 @@ def _plane_words(file: MapFile, picks: Picks) -> str:
 
 def _array_origin(file: MapFile) -> str:
     chosen = file.stored.member and file.title != file.name and not file.name.endswith("]")
-    return "the array in the file that is named like a map" if chosen else "as given"
+    return "chosen by its name" if chosen else "as given"
 
 
 def stack(name: str, count: int, layer_of: Callable[[int], Layer]) -> Layer:

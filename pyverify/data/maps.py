@@ -64,6 +64,11 @@ class MapFile:
         member = self.stored.member
         return f"{split_selector(self.name)[0]}[{member}]" if member else self.name
 
+    @property
+    def short(self) -> str:
+        """The same without the folder."""
+        return Path(split_selector(self.name)[0]).name + f"[{self.stored.member}]" * bool(self.stored.member)
+
     @cached_property
     def header(self) -> Header:
         """Its keywords."""
@@ -133,7 +138,7 @@ class MapFile:
 
     def frequency(self, picks: Picks) -> float | None:
         """Of the picked plane, in GHz."""
-        numbers = range(1, len(self.stored.data.shape) + 1)
+        numbers = range(1, 10)  # A header may describe more axes than its array has.
         axis = next((n for n in numbers if self.header.kind(n) == "spectral"), None)
         return self.header_of(picks).frequency(axis, self._picked(picks, "spectral") or 0)
 

@@ -74,7 +74,7 @@ def as_noise(plane: MapFile, planes: Planes, role: Role | None, unit: str, origi
     drawn = (values < 0).sum() > 0.2 * (values > 0).sum() and len(np.unique(values[values < 0])) > 1
     if role == "weight" and not drawn:
         raise InputError(
-            f"{plane.title} holds weights, whose scale is arbitrary. The instrument noise must be "
+            f"{plane.short} holds weights, whose scale is arbitrary. The instrument noise must be "
             "an rms, a variance, an inverse variance named `ivar`, or a half-difference map"
         )
     power = 1 if drawn or role is None else POWERS.get(role, 1)
@@ -85,7 +85,7 @@ def as_noise(plane: MapFile, planes: Planes, role: Role | None, unit: str, origi
     )
     what = {1: "an rms", 2: "a variance", -2: "an inverse variance"}[power]
     what = "a map of that noise alone" if drawn else what
-    return Side(rms, "sample" if drawn else "rms", f"{plane.title}, {what}", origin)
+    return Side(rms, "sample" if drawn else "rms", f"{plane.short}, {what}", origin)
 
 
 def _under_data(planes: Planes, maps: Planes) -> Floats:
@@ -117,16 +117,16 @@ def own_sides(
         try:
             data = _under_data(values, maps)
             marks = stated or ("bad" if bits else _polarity(plane, role, data, notes))
-            sides["mask"] = as_mask(values, plane.title, marks, origin, bits)
+            sides["mask"] = as_mask(values, plane.short, marks, origin, bits)
         except InputError:
             if options.get("mask") is None:
                 raise
-            notes.append(f"Passed over {plane.title}, as it is not clear which pixels it rejects.")
+            notes.append(f"Passed over {plane.short}, as it is not clear which pixels it rejects.")
     if options.get("depth") is None and (found := planes("ivar", "weight", "variance", "rms")):
         plane, values, _ = found
         try:
             kind = options.get("depth_kind") or plane.role(unit)[0]
-            sides["depth"] = as_depth(values, plane.title, kind, origin, maps)
+            sides["depth"] = as_depth(values, plane.short, kind, origin, maps)
         except InputError as error:
             notes.append(f"{error}. It was passed over.")
     if options.get("instrument_noise") is None and (found := planes("rms", "variance", "ivar")):
@@ -143,12 +143,12 @@ def _polarity(plane: MapFile, role: Role, values: Floats, notes: list[str]) -> s
         return "good" if role == "valid" else "bad"
     if role == "mask" and share >= 0.8:
         notes.append(
-            f"{plane.title} is nonzero on {share:.0%} of the data, so it was taken to mark good "
+            f"{plane.short} is nonzero on {share:.0%} of the data, so it was taken to mark good "
             "pixels. If it marks bad ones, give --mask-marks bad."
         )
         return "good"
     raise InputError(
-        f"{plane.title} is nonzero on {share:.0%} of the data, so it is not clear which pixels it "
+        f"{plane.short} is nonzero on {share:.0%} of the data, so it is not clear which pixels it "
         "rejects. Give --mask-marks good, --mask-marks bad or --mask none"
     )
 
@@ -194,13 +194,13 @@ def given_side(
         cause = "has other sky coordinates than the map" if fits else cause
         raise InputError(f"{flag} {first.name} {cause}. It must lie on the same pixels")
     if key == "mask":
-        return as_mask(planes, first.title, options.get("mask_marks") or "good", flag)
+        return as_mask(planes, first.short, options.get("mask_marks") or "good", flag)
     role, sign = first.role(unit)
     if key == "instrument_noise":
         return as_noise(first, planes, role, unit, flag)
     kind = options.get("depth_kind")
     origin = f"{flag} and --depth-kind" if kind else f"{flag} and {sign}" if role else flag
-    return as_depth(planes, first.title, kind or role, origin, maps)
+    return as_depth(planes, first.short, kind or role, origin, maps)
 
 
 def both_masks(first: Side, second: Side) -> Side:
