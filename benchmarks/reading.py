@@ -51,6 +51,7 @@ def main():
         large = [save(folder / "large.fits", 4096)]
         cutouts = [save(folder / f"{n}.fits", 64, ra=n / 10) for n in range(1000)]
         pair = [save(folder / "fine.fits", 2330, 6), save(folder / "coarse.fits", 1000, 14)]
+        ours(large), plain(large)
         rows = {
             "a map of 4096²": (seconds(ours, large), seconds(plain, large)),
             "1000 cutouts with their own WCS": (seconds(ours, cutouts), seconds(plain, cutouts)),

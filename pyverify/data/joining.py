@@ -1,9 +1,9 @@
 """Bands of one sky on one grid.
 
 The grid is that of the band with the largest pixels, so that no band is given modes that it never
-had. Another band is copied if its pixels coincide with those. Otherwise each new pixel is a mean of
-the old ones under a Gaussian (DeForest 2004, as `reproject` implements it), which keeps surface
-brightness. That Gaussian then joins the band's beam, so it is not taken for information.
+had. Another band is copied if its pixels coincide with those. Otherwise it is smoothed with a
+Gaussian, so that its finer scales do not fold into coarser ones, and `reproject` interpolates it.
+That keeps surface brightness. The Gaussian joins the band's beam, so it passes for no information.
 """
 
 import threading
@@ -15,6 +15,7 @@ from itertools import combinations, product
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
 from pyverify.core.beams import FWHM_PER_SIGMA, NO_BEAM, GaussianBeam
 from pyverify.core.errors import InputError
@@ -29,8 +30,11 @@ from pyverify.data.sides import Side
 MAX_RATIO = 64
 """The largest ratio of the sides of two bands' pixels."""
 
-_SIGMA, _REACH = 0.65, 2.5
+_SIGMA = 0.65
 """Of the Gaussian, in the new pixels. It passes 12% of the amplitude at their finest scale."""
+
+_MARGIN = 10
+"""The new pixels around a block that the Gaussian and the spline reach."""
 
 _COVERED = 0.9
 """A new pixel needs data under this share of its Gaussian."""
@@ -110,7 +114,11 @@ def on_grid(layer: Layer, target: Layer) -> tuple[Layer, Resampling | None]:
     stretch, copied = matches[0].stretch, all(match.coincide for match in matches)
     if stretch.scale * MAX_RATIO < 1:
         raise InputError(f"the pixels of {both} differ by more than the limit of {MAX_RATIO} times")
-    kernel = NO_BEAM if copied else GaussianBeam(fwhm=_SIGMA * FWHM_PER_SIGMA)
+    kernel = (
+        NO_BEAM
+        if copied
+        else GaussianBeam(fwhm=_SIGMA * FWHM_PER_SIGMA / stretch.scale).through(stretch)
+    )
     moved = partial(_Moved, layer=layer, target=target, ratio=None if copied else 1 / stretch.scale)
     sides = {}
     if depth := layer.sides.get("depth"):
@@ -217,11 +225,11 @@ class _Moved:
         return values
 
     def _computed(self, index: int, top: int, left: int) -> Floats:
-        from reproject import reproject_adaptive
+        from reproject import reproject_interp
 
         own, target = self._layer.locate(index), self._target.locate(index)
         shape = min(self._side, self.shape[2] - top), min(self._side, self.shape[3] - left)
-        spans = (np.linspace(-2 * _REACH, n + 2 * _REACH, 17) for n in shape[::-1])
+        spans = (np.linspace(-_MARGIN, n + _MARGIN, 17) for n in shape[::-1])
         x, y = np.meshgrid(*spans) if self._ratio else np.indices(shape)[::-1]
         places = _to_pixels(target, own, left + x, top + y)
         limits = np.array(own.shape)[::-1]
@@ -237,14 +245,14 @@ class _Moved:
             padded = np.pad(values, 1, constant_values=np.nan)
             return np.asarray(padded[y.clip(0, len(padded) - 1), x.clip(0, padded.shape[1] - 1)])
         known = np.isfinite(values)
+        both = np.array([np.where(known, values, 0), known])
+        both = ndimage.gaussian_filter(both, _SIGMA * self._ratio, mode="constant", axes=(1, 2))
         with warnings.catch_warnings(action="ignore"):
-            total, covered = reproject_adaptive(
-                (np.array([np.where(known, values, 0), known]), own.wcs[rows, columns]),
+            total, covered = reproject_interp(
+                (both, own.wcs[rows, columns]),
                 target.wcs[top : top + shape[0], left : left + shape[1]],
                 (2, *shape),
-                kernel_width=2 * _SIGMA,
-                sample_region_width=2 * _REACH,
-                boundary_mode="grid-constant",
+                order="bicubic",
                 roundtrip_coords=False,
                 return_footprint=False,
             )

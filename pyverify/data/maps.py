@@ -67,7 +67,9 @@ class MapFile:
     @property
     def short(self) -> str:
         """The same without the folder."""
-        return Path(split_selector(self.name)[0]).name + f"[{self.stored.member}]" * bool(self.stored.member)
+        return Path(split_selector(self.name)[0]).name + f"[{self.stored.member}]" * bool(
+            self.stored.member
+        )
 
     @cached_property
     def header(self) -> Header:

@@ -176,6 +176,8 @@ class Header:
         try:
             found = _pixels(self._sky_cards(axes), shape)
         except ValueError as error:
+            if not any(key.startswith("CTYPE") for key in self.cards):
+                return None
             # Near the middle of a zenithal projection, the steps alone give the pixels' shape.
             if not _ZENITHAL.search(self.text(f"CTYPE{axes[0]}")):
                 cause = str(error).strip().splitlines()[-1]
@@ -293,25 +295,27 @@ def _pixels(items: tuple[tuple[str, Any], ...], shape: tuple[int, int]) -> Pixel
     if not placed:
         return Pixels(steps, origin, oriented=bool(steps[0, 0] > 0 or steps[0, 1]))
     y, x = ((length - 1) / 2 for length in shape)
-    local = _steps_at(wcs, x, y)
+    across, down = np.meshgrid([1, 0.2, 1.8], [1, 0.2, 1.8])
+    around = _steps_at(wcs, x * across.ravel(), y * down.ravel())
+    local = around[0]
     if not (np.isfinite(local).all() and np.linalg.det(local)):
         raise ValueError("the middle of the map is not on the sky")
     if np.abs(local - steps).max() > _SAME * np.abs(steps).max():
         steps, origin = local, f"{origin} and the {cards['CTYPE1'][5:8]} projection"
-    around = np.array([_steps_at(wcs, x * a, y * b) for a in (0.2, 1, 1.8) for b in (0.2, 1, 1.8)])
     change = np.linalg.svd(around[np.isfinite(around).all(axis=(1, 2))] @ np.linalg.inv(local))[1]
     return Pixels(steps, origin, True, wcs, (x, y), float(np.abs(change - 1).max()))
 
 
-def _steps_at(wcs: "WCS", x: float, y: float, frame: Any = None) -> Floats:
-    """`Pixels.steps` at a pixel, by central differences. North is the map's, or that frame's."""
-    places = x + np.array([0, 0.5, -0.5, 0, 0]), y + np.array([0, 0, 0, 0.5, -0.5])
+def _steps_at(wcs: "WCS", x: Any, y: Any, frame: Any = None) -> Floats:
+    """`Pixels.steps` at each pixel, by central differences. North is the map's, or that frame's."""
+    places = np.add.outer(x, [0, 0.5, -0.5, 0, 0]), np.add.outer(y, [0, 0, 0, 0.5, -0.5])
     if frame is None:
         lon, lat = np.radians(wcs.all_pix2world(*places, 0))[[wcs.wcs.lng, wcs.wcs.lat]]
     else:
         seen = wcs.pixel_to_world(*places).transform_to(frame).spherical
         lon, lat = seen.lon.rad, seen.lat.rad
-    west = -np.cos(lat) * np.sin(lon - lon[0])
-    north = np.sin(lat) * np.cos(lat[0]) - np.cos(lat) * np.sin(lat[0]) * np.cos(lon - lon[0])
-    offsets = np.degrees([west, north]) * _ARCSEC_PER_DEGREE
-    return np.asarray(offsets[:, 1::2] - offsets[:, 2::2])
+    apart, middle = lon - lon[..., :1], lat[..., :1]
+    west = -np.cos(lat) * np.sin(apart)
+    north = np.sin(lat) * np.cos(middle) - np.cos(lat) * np.sin(middle) * np.cos(apart)
+    offsets = np.degrees(np.stack([west, north], axis=-2)) * _ARCSEC_PER_DEGREE
+    return np.asarray(offsets[..., 1::2] - offsets[..., 2::2])
