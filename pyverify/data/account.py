@@ -122,8 +122,8 @@ def _assumptions(dataset: Dataset, layers: Sequence[Layer], target: Layer) -> li
             notes.append(unscaled_note(layer.beam))
         if band.resampling and band.resampling.kernel.fwhm:
             notes.append(
-                f"{layer.name} was resampled onto the grid of {target.name}. Its beam includes that "
-                "smoothing, and its peaks and unit remain those of its own file."
+                f"{layer.name} was resampled onto the grid of {target.name}. Its beam includes "
+                "that smoothing, and its peaks and unit remain those of its own file."
             )
     if dataset.mask is not None and not any(band.resampling for band in dataset.bands):
         kept = float(np.mean(np.nan_to_num(sample(dataset.mask)) != 0))

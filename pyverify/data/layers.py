@@ -119,7 +119,6 @@ def read_layer(file: MapFile, picks: Picks, options: Mapping[str, Any]) -> Layer
             f"The {values.shape[0]} planes of {file.name} were taken as independent maps of one "
             "band. If they are bands of one sky, give --sed; for just one of them, give --plane."
         )
-    field = Field(file.name, file.shape, pixels and pixels.wcs)
     return Layer(
         name=file.title + _plane_words(file, picks),
         values=values,
@@ -131,7 +130,7 @@ def read_layer(file: MapFile, picks: Picks, options: Mapping[str, Any]) -> Layer
         periodic=bool(periodic),
         sides=own_sides(file, picks, unit, options, notes),
         origins={"array": _array_origin(file), "unit": unit_origin, "beam": beam_origin},
-        locate=lambda index: field,
+        locate=lambda index: Field(file.name, file.shape, pixels.wcs if pixels else None),
         notes=notes,
     )
 

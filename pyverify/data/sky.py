@@ -23,6 +23,7 @@ from pyverify.core.types import Floats
 if TYPE_CHECKING:
     from astropy.wcs import WCS
 
+Cards = tuple[tuple[str, Any], ...]
 AxisKind = Literal["sky", "Stokes", "spectral", ""]
 
 _ARCSEC_PER_DEGREE = 3600
@@ -42,6 +43,7 @@ _OF_TWO_AXES = re.compile(r"(CD|PC)0?0?(\d)(?:_|00)(\d)")
 _OF_THE_SKY = re.compile(r"LONPOLE|LATPOLE|RADE(C?)SYS|EQUINOX|EPOCH|[AB]P?_(ORDER|\d+_\d+)")
 _LINEAR = re.compile(r"CD|PC|CROTA|CUNIT")
 _ZENITHAL = re.compile(r"-(TAN|SIN|ARC|STG|ZEA|ZPN|NCP|TNX|ZPX|TPV)")
+_PLAIN = re.compile(r"-(TAN|SIN|ARC|STG|ZEA)$")
 _SCALES = ("PIXELSCL", "PIXSCALE", "PIXSCAL1", "PIXSCALX", "PIXSCL", "SECPIX", "SECPIX1")
 _UNITS = ("BUNIT", "SIGUNIT", "ZUNIT", "UNITS", "UNIT")
 _FREQUENCIES = (
@@ -64,7 +66,7 @@ class Pixels:
         steps: Its columns are the (west, north) arcseconds of one step along x and one along y.
         origin: The keywords or the option that gave it.
         oriented: Whether the directions are declared. If not, only the lengths are known.
-        wcs: The map's two sky axes, where the header places it on the sky.
+        placed: The keywords and the (ny, nx) of `wcs`, where the header places the map on the sky.
         middle: The pixel (x, y) at which the steps were measured.
         spread: The largest share by which the steps differ elsewhere in the map.
     """
@@ -72,7 +74,7 @@ class Pixels:
     steps: Floats
     origin: str = ""
     oriented: bool = False
-    wcs: "WCS | None" = None
+    placed: tuple[Cards, tuple[int, int]] | None = None
     middle: tuple[float, float] = (0.0, 0.0)
     spread: float = 0.0
 
@@ -80,6 +82,13 @@ class Pixels:
     def square(cls, side: float, origin: str = "") -> "Pixels":
         """Square pixels of that many arcseconds."""
         return cls(np.eye(2) * side, origin)
+
+    @property
+    def wcs(self) -> "WCS | None":
+        """The map's two sky axes. Building them takes longer than reading a small map."""
+        with suppress(ValueError):
+            return _wcs(*self.placed) if self.placed else None
+        return None
 
     @property
     def side(self) -> float:
@@ -200,7 +209,7 @@ class Header:
         factors = (self.number(key) for key in ("DET_SAMP", "OVERSAMP", "OVERSAMPLING"))
         return next((1 / factor for factor in factors if factor > 0), None)
 
-    def _sky_cards(self, axes: tuple[int, int]) -> tuple[tuple[str, Any], ...]:
+    def _sky_cards(self, axes: tuple[int, int]) -> Cards:
         """The keywords of those two axes, numbered 1 and 2."""
         new, cards = {str(axis): place for place, axis in enumerate(axes, 1)}, dict[str, Any]()
         for key, value in self.cards.items():
@@ -267,43 +276,73 @@ def _degrees(beam: Any) -> tuple[float, float, float]:
 
 
 @lru_cache
-def _pixels(items: tuple[tuple[str, Any], ...], shape: tuple[int, int]) -> Pixels | None:
+def _wcs(items: Cards, shape: tuple[int, int]) -> "WCS":
+    from astropy.wcs import WCS
+
+    with warnings.catch_warnings(action="ignore"):
+        return WCS(dict(items) | {"NAXIS": 2, "NAXIS1": shape[1], "NAXIS2": shape[0]})
+
+
+@lru_cache
+def _linear(items: Cards, *, swapped: bool) -> tuple[Floats, Cards] | None:
+    """`Pixels.steps` by the header's matrix alone, and its units as the standard spells them."""
     cards = dict(items)
     if not any(key.startswith("CD") for key in cards):
         return None
     from astropy import units
-    from astropy.wcs import WCS
 
     texts = [str(cards.pop(f"CUNIT{axis}", "")).lower().removesuffix("s") for axis in (1, 2)]
     angles = [units.Unit(text or max(texts) or "deg", parse_strict="silent") for text in texts]
     if not all(angle.is_equivalent("deg") for angle in angles):
         return None
-    placed = all(len(cards.get(f"CTYPE{axis}", "")) >= 8 for axis in (1, 2))
-    if not placed:
-        swapped = bool(re.match("DEC|.LAT", cards.get("CTYPE1", "")))
-        cards = {key: x for key, x in cards.items() if _LINEAR.match(key)}
-        cards |= {f"CTYPE{1 + swapped}": "RA---TAN", f"CTYPE{2 - swapped}": "DEC--TAN"}
-    cards |= {f"CUNIT{axis}": angle.to_string() for axis, angle in enumerate(angles, 1)}
+    named = tuple((f"CUNIT{axis}", angle.to_string()) for axis, angle in enumerate(angles, 1))
+    cards |= {f"CTYPE{1 + swapped}": "RA---TAN", f"CTYPE{2 - swapped}": "DEC--TAN"}
     with warnings.catch_warnings(action="ignore"):
-        wcs = WCS(cards | {"NAXIS": 2, "NAXIS1": shape[1], "NAXIS2": shape[0]})
-        linear = wcs.pixel_scale_matrix[[wcs.wcs.lng, wcs.wcs.lat]]
+        matrix = _wcs((*cards.items(), *named), (1, 1)).pixel_scale_matrix[:: -1 if swapped else 1]
     # A step of exactly 1 with no unit is what writers leave when there is no sky.
-    if not np.linalg.det(linear) or (not any(texts) and (abs(linear.diagonal()) == 1).all()):
+    if not np.linalg.det(matrix) or (not any(texts) and (abs(matrix.diagonal()) == 1).all()):
         return None
-    steps = linear * [[-_ARCSEC_PER_DEGREE], [_ARCSEC_PER_DEGREE]]
-    origin = "CDELT" if "CD1_1" not in cards and "CD1_2" not in cards else "CD"
-    if not placed:
+    return matrix * [[-_ARCSEC_PER_DEGREE], [_ARCSEC_PER_DEGREE]], named
+
+
+def _is_flat(
+    cards: Mapping[str, Any], steps: Floats, shape: tuple[int, int], latitude: float
+) -> bool:
+    """Whether the map is so near its projection's centre that the header's matrix says it all."""
+    turned = cards.get("LONPOLE", 180) != 180 or any(x for k, x in cards.items() if k[:2] == "PV")
+    if turned or not _PLAIN.search(cards["CTYPE1"]):
+        return False
+    offset = [(n + 1) / 2 - cards.get(f"CRPIX{axis}", 0) for axis, n in enumerate(shape[::-1], 1)]
+    apart, size = (
+        math.radians(math.hypot(*steps @ x) / _ARCSEC_PER_DEGREE) for x in (offset, shape[::-1])
+    )
+    return size < 0.1 and 2 * apart < _SAME * math.cos(latitude)
+
+
+@lru_cache
+def _pixels(items: Cards, shape: tuple[int, int]) -> Pixels | None:
+    cards = dict(items)
+    swapped = bool(re.match("DEC|.LAT|..LT", cards.get("CTYPE1", "")))
+    found = _linear(tuple(item for item in items if _LINEAR.match(item[0])), swapped=swapped)
+    if found is None:
+        return None
+    steps, origin = found[0], "CD" if "CD1_1" in cards or "CD1_2" in cards else "CDELT"
+    if not all(len(cards.get(f"CTYPE{axis}", "")) >= 8 for axis in (1, 2)):
         return Pixels(steps, origin, oriented=bool(steps[0, 0] > 0 or steps[0, 1]))
-    y, x = ((length - 1) / 2 for length in shape)
+    cards |= dict(found[1])
+    placed, (y, x) = (tuple(cards.items()), shape), ((length - 1) / 2 for length in shape)
+    latitude = math.radians(cards.get(f"CRVAL{2 - swapped}", 0))
+    if cards[f"CUNIT{2 - swapped}"] == "deg" and _is_flat(cards, steps, shape, latitude):
+        return Pixels(steps, origin, True, placed, (x, y))
     across, down = np.meshgrid([1, 0.2, 1.8], [1, 0.2, 1.8])
-    around = _steps_at(wcs, x * across.ravel(), y * down.ravel())
+    around = _steps_at(_wcs(*placed), x * across.ravel(), y * down.ravel())
     local = around[0]
     if not (np.isfinite(local).all() and np.linalg.det(local)):
         raise ValueError("the middle of the map is not on the sky")
     if np.abs(local - steps).max() > _SAME * np.abs(steps).max():
         steps, origin = local, f"{origin} and the {cards['CTYPE1'][5:8]} projection"
     change = np.linalg.svd(around[np.isfinite(around).all(axis=(1, 2))] @ np.linalg.inv(local))[1]
-    return Pixels(steps, origin, True, wcs, (x, y), float(np.abs(change - 1).max()))
+    return Pixels(steps, origin, True, placed, (x, y), float(np.abs(change - 1).max()))
 
 
 def _steps_at(wcs: "WCS", x: Any, y: Any, frame: Any = None) -> Floats:
