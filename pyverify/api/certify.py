@@ -16,11 +16,11 @@ from pyverify.core.errors import InputError
 from pyverify.core.estimate import Bound
 from pyverify.core.lengths import to_pixels
 from pyverify.core.output import check_writable, guarding_inputs, replacing
-from pyverify.data.callables import load_callable
 from pyverify.data.documents import explaining
 from pyverify.data.reading import MapOptions
 from pyverify.data.shapes import TemplateLike
 from pyverify.data.tables import TABLE_ENDINGS, read_columns
+from pyverify.data.weights import load_callable
 from pyverify.estimators.base import Estimator, load_estimator
 from pyverify.estimators.certification.judge import Terms, judge_function, judge_table
 from pyverify.estimators.certification.registration import (

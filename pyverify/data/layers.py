@@ -15,7 +15,7 @@ from pyverify.core.spectra import spelled
 from pyverify.core.types import Floats
 from pyverify.data.dataset import Field, Planes
 from pyverify.data.maps import MapFile, Picks, unit_factor
-from pyverify.data.planes import Constant, Stacked
+from pyverify.data.planes import Constant, Mapped, Stacked, sample
 from pyverify.data.sides import Side, own_sides
 from pyverify.data.sky import Pixels
 
@@ -25,6 +25,7 @@ FEW_FILES = 256
 _KEPT_OPEN = 8
 _FEW_PLANES = 16
 _AGREE = 0.02
+_ONE_SCALE = 1.5
 _SAME_BAND = 0.05
 _NOTED_SPREAD, _MAX_SPREAD = 0.03, 0.25
 
@@ -195,15 +196,22 @@ def stack(name: str, count: int, layer_of: Callable[[int], Layer]) -> Layer:
             return checked(number)
 
     shapes, shared, masks, notes = [], set(_kinds(first)), [], list(first.notes)
+    levels = []
     for layer in map(opened, range(1 if lazy else count)):
         shapes.append(layer.values.shape)
         shared &= _kinds(layer)
+        levels.append(_weight_level(layer))
         masks += [replace(x, planes=first.values) for k, x in layer.sides.items() if k == "mask"]
     shapes *= count if lazy else 1
+    rescale = all(levels) and max(levels) > _ONE_SCALE * min(levels)
+    if rescale:
+        notes.append("The files' weights are on different scales, so each was scaled to its noise.")
 
     def stacked(key: str) -> Planes:
         def part(number: int) -> Planes:
             side = opened(number).sides.get(key)
+            if side and key == "depth" and rescale:
+                return Mapped(side.planes, lambda weights: weights / levels[number])
             return side.planes if side else Constant(1.0, shapes[number])
 
         return Stacked(part, shapes)
@@ -225,6 +233,15 @@ def stack(name: str, count: int, layer_of: Callable[[int], Layer]) -> Layer:
         locate=lambda index: opened(values.place(index)[0]).locate(0),
         notes=notes,
     )
+
+
+def _weight_level(layer: Layer) -> float:
+    """The typical weight times squared noise, which sets a weight's scale. 0 without weights."""
+    if ("depth", "weight") not in _kinds(layer):
+        return 0.0
+    values, weights = sample(layer.values), sample(layer.sides["depth"].planes)
+    squares = np.diff(values) ** 2 * weights[..., 1:]
+    return float(np.median(squares[squares > 0])) if (squares > 0).any() else 0.0
 
 
 def _kinds(layer: Layer) -> set[tuple[str, str | None]]:

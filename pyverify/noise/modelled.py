@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pyverify.core.beams import Beam, GaussianBeam
+from pyverify.core.beams import Beam, GaussianBeam, ImageBeam
 from pyverify.core.covariance import MatchedFilter
 from pyverify.core.effort import Effort
 from pyverify.core.errors import InputError
@@ -15,6 +15,7 @@ from pyverify.core.multifilter import MultiFilter
 from pyverify.core.record import checksum
 from pyverify.core.templates import COMPACT, Template
 from pyverify.core.types import Floats
+from pyverify.data.account import unscaled_note
 from pyverify.data.dataset import Dataset
 from pyverify.data.shapes import resolve_templates
 from pyverify.noise.bench.base import Bench, DrawnBench, Mixture, Request
@@ -75,6 +76,8 @@ class ModelNoise(Noise):
             ),
             "The maps and the template are given before the beam.": model.deconvolved,
         }
+        if isinstance(model.beam, ImageBeam):
+            notes[unscaled_note(model.beam)] = model.beam.unscaled
         details = Details(
             sigma_mf=matched.sigma,
             sigma_mf_error=0.0,

@@ -97,6 +97,7 @@ def test_a_psf_without_a_scale_is_said_to_have_the_maps():
     (note,) = read(save(), beam="psf.fits").reading.notes
     assert "no pixel scale" in note
     assert "psf.fits[0.25arcsec]" in note
+    assert note in pyverify.ceiling("white", "compact", beam="psf.fits").notes
 
 
 @pytest.mark.parametrize(("psf", "sky"), [(0, 35), (90, 0), (-20, 15), (180, 0)])

@@ -77,6 +77,14 @@ def test_what_cannot_be_a_depth_is_refused_or_passed_over():
     assert (maps.depth, "passed over" in maps.reading.notes[0]) == (None, True)
 
 
+@pytest.mark.parametrize(("scale", "level", "ratio"), [(100, 1, 1), (4, 0.5, 4)])
+def test_the_weights_of_several_files_are_brought_to_one_scale(scale, level, ratio):
+    first = extensions(("SCI", MAP * RMS), ("WHT", RMS**-2), name="a.fits")
+    second = extensions(("SCI", level * NOISE[3] * RMS), ("WHT", scale * RMS**-2))
+    depth = read(first, second).depth
+    np.testing.assert_allclose(plane(depth, 1) / plane(depth, 0), ratio, rtol=0.1)
+
+
 def test_a_mask_has_a_polarity():
     np.testing.assert_array_equal(gaps(read(MAP, mask=~BAD)), BAD)
     np.testing.assert_array_equal(gaps(read(MAP, mask=BAD, mask_marks="bad")), BAD)
