@@ -31,6 +31,7 @@ class Pipeline:
     raw_fwhm: float
     fwhm: float
     zoom: float = 1.0
+    depth: np.ndarray | None = None
     left: np.ndarray = field(default_factory=lambda: np.ones(K.shape, bool))
     gaps: np.ndarray = field(default_factory=lambda: np.zeros(K.shape, bool))
     steps: list = field(default_factory=list)
@@ -72,6 +73,8 @@ class Pipeline:
     def resampling(self):
         zoom, order = self.rng.uniform(1.3, 2), int(self.rng.choice([1, 3]))
         self.values = ndimage.affine_transform(self.values, np.eye(2) / zoom, 8, order=order)
+        if self.depth is not None:
+            self.depth = ndimage.affine_transform(self.depth, np.eye(2) / zoom, 8, order=1)
         # Linear interpolation smooths with a variance of 1/6 px², which a truthful beam holds.
         self.fwhm = zoom * np.hypot(self.fwhm, 0.96 * (order == 1))
         self.zoom *= zoom
@@ -118,15 +121,22 @@ NAMES = {
 
 
 def run(steps, seed):
-    """Those steps in a random order. Uneven depth comes first, and steps on single pixels last."""
+    """Those steps in a random order. Steps on single pixels come last.
+
+    Uneven depth comes first. Where it varies quickly, its weight map is handed over too.
+    """
     rng = np.random.default_rng(seed)
     fwhm, knee = rng.uniform(2.5, 5), rng.choice([0, 0.02, 0.05, 0.1])
     red = (knee / np.maximum(K, 1 / FULL)) ** 3 * gaussian(fwhm) ** 2
     variance = np.ones(K.shape)
     if "depth" in steps:
-        variance = 1 + rng.uniform(0.3, 0.8) * np.sin(np.arange(FULL) * 2 * np.pi / 48) * variance
+        period = 48 if seed % 4 < 2 else 144
+        variance += rng.uniform(0.3, 0.8) * np.sin(np.arange(FULL) * 2 * np.pi / period)
     sky = np.fft.ifft2(np.fft.fft2(rng.normal(size=K.shape)) * np.sqrt(red)).real
     pipeline = Pipeline(rng, sky + rng.normal(size=K.shape) * variance**0.5, 1 + red, fwhm, fwhm)
+    if "depth" in steps:
+        pipeline.steps.append("depth")
+        pipeline.depth = 1 / variance if period == 48 else None
     for group in (LINEAR, PIXELWISE):
         for step in rng.permutation([step for step in group if step in steps]).tolist():
             getattr(pipeline, step)()
@@ -154,8 +164,9 @@ def judge(steps, seed):
     least = np.mean(pipeline.left * source**2 / pipeline.spectrum) ** -0.5
     if seed % 2:
         maps = maps.astype(np.float32)
+    depth = None if pipeline.depth is None else pipeline.depth[:SIDE, :SIDE]
     try:
-        found = pyverify.ceiling(maps, template, beam=f"{pipeline.fwhm}px", effort="quick")
+        found = pyverify.ceiling(maps, template, beam=f"{pipeline.fwhm}px", depth=depth, effort="quick")
     except pyverify.InputError as error:
         named = any(re.search(NAMES[step], str(error)) for step in steps if step in NAMES)
         return Verdict("refused" if named else "wrong", f"{pipeline.steps}: {error}")

@@ -23,6 +23,7 @@ from pyverify.core.types import Booleans, Floats, Integers
 from pyverify.data.dataset import Dataset, Planes
 from pyverify.data.preparation import depth, pixels
 from pyverify.data.preparation.findings import Finding, plural
+from pyverify.data.preparation.prewhitening import Processing, remove_offsets
 from pyverify.data.preparation.repeats import Likeness, Seen, near_copies
 from pyverify.data.preparation.tiles import MAX_WHOLE_PIXELS, MIN_GROUPS, extract
 
@@ -34,21 +35,6 @@ FIT_PIXELS = 2**23
 _PANEL = 2048
 _PLANE_PIXELS = 150**2
 _MOST_CLIPPED = 0.1
-
-
-@dataclass(frozen=True)
-class Processing:
-    """What each map lacks, and so any source in it.
-
-    Attributes:
-        means, rows, columns: Whether those offsets were subtracted, by the user or here.
-        scales: Whether it was divided by its own scatter or range.
-    """
-
-    means: bool = False
-    rows: bool = False
-    columns: bool = False
-    scales: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -323,15 +309,6 @@ class Cleaner:
 def in_band(maps: Dataset, band: int) -> str:
     """The words that name one of several bands in a sentence."""
     return f" in band {maps.bands[band].name or band + 1}" if len(maps.bands) > 1 else ""
-
-
-def remove_offsets(values: Floats, known: Booleans, processing: Processing) -> None:
-    """Subtract the means that `processing` names, of the known pixels of fields (n, band, y, x)."""
-    flags = processing.means, processing.rows, processing.columns
-    axes = list(itertools.compress([(2, 3), (3,), (2,)], flags))
-    for axis in axes * (3 if len(axes) > 1 else 1):
-        total = values.sum(axis, where=known[:, None], keepdims=True)
-        values -= total / np.maximum(known[:, None].sum(axis, keepdims=True), 1)
 
 
 def _subtract(pieces: Pieces, model: Planes | None) -> None:

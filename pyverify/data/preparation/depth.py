@@ -18,7 +18,6 @@ RIM_BLOCK = 8
 _BIN = 4
 _SMOOTHING = 12
 _UNEVEN = 0.01
-_CHANCE = 6
 _SHARES = (0, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 1)
 
 
@@ -101,8 +100,9 @@ class Depth:
         """
         depth = cls() if given is None else cls._following(whitened, known, given, kind)
         sizes = np.abs(whitened) / np.sqrt(depth._stated(given))
-        width = _SMOOTHING / np.sqrt(modes)
-        chance = _CHANCE / (modes * min(known[:64].sum(axis=(1, 2)).mean(), 64**2))
+        width = max(_SMOOTHING, 5 / np.sqrt(modes))
+        # Three times the variance that the logarithm of a measured variance has in even noise.
+        chance = 0 if stack else 0.6 / (modes * width**2)
         shared = _shared_variance(sizes, known, modes) if stack else None
         rest = _local_variance(sizes, known, width) if shared is None else shared
         logs = np.log(_sample(np.broadcast_to(rest, known.shape), known))

@@ -23,7 +23,7 @@ _BURIAL = 0.01
 _SECTORS = 8
 _RING_SAMPLES = 12
 _SYSTEMATIC = 0.03
-_CLEAR = np.log(2)
+_CLEAR = np.log(1.3)
 _CROSS = ndimage.generate_binary_structure(2, 1)
 _TOLERANCE = 2
 """A single mode may lie this factor below its sector by chance."""
@@ -128,7 +128,7 @@ def infer_filter(
             are plainly empty are then reported.
     """
     profile = Profile.of(spectrum, grid, alive, samples)
-    peak, ones = _end_of_dip(profile), np.ones(grid.mode_shape)
+    peak, ones = _end_of_dip(profile, grid.k[beam > 0.01].max()), np.ones(grid.mode_shape)
     low_pass, dead, burial = _low_pass(spectrum, grid, alive, samples, profile, peak, dither)
     if (low_pass < 1).any():
         own = Profile.of(np.maximum(beam, BAND_EDGE), grid, alive, samples)
@@ -137,23 +137,26 @@ def infer_filter(
     emptied = _emptied(spectrum, grid, alive & ~dead)
     if blurred:
         dead = ndimage.maximum_filter(dead, footprint=_CROSS, mode="nearest")
+    usable = alive & ~dead & (spectrum > 1.5 * dither**2) & (beam > BAND_EDGE)
+    idle, depth = _idle(spectrum, grid, usable, beam * (1 if stated else low_pass))
     if stated:
         cliff = dead.any() and np.median(spectrum[dead]) < 1e-3 * np.quantile(spectrum[~dead], 0.1)
         lost = dead & (cliff | (beam < 0.01))
         burial *= lost.sum() > 0.9 * dead.sum()
-        return Filter(ones, ones, ones, lost | (emptied < np.where(beam < 0.01, 0.1, 1e-4)), burial)
+        lost |= idle | (emptied < np.where(beam < 0.01, 0.1, 1e-4))
+        return Filter(ones, ones, ones, lost, max(burial, depth))
     high_pass, hopeful = _high_pass(grid, profile, peak)
-    dead = dead | (emptied < 0.1) | (hopeful < _DEAD / 10)
+    dead = dead | idle | (emptied < 0.1) | (hopeful < _DEAD / 10)
     flank = np.where(emptied < 0.3, emptied, 1)
-    return Filter(low_pass, np.minimum(high_pass, flank), hopeful, dead, burial)
+    return Filter(low_pass, np.minimum(high_pass, flank), hopeful, dead, max(burial, depth))
 
 
-def _end_of_dip(profile: Profile) -> int:
+def _end_of_dip(profile: Profile, finest: float) -> int:
     """The ring at which a rise from large scales has ended, or 0 if there is no clear rise.
 
     Each octave is compared with each coarser one, as single rings are too noisy to show a rise.
     """
-    count = int(np.searchsorted(profile.k, 0.5))
+    count = max(1, int(np.searchsorted(profile.k, min(finest, 0.5))))
     ends = np.minimum(np.searchsorted(profile.k, 2 * profile.k[:count]), count)
     starts = np.arange(count)
     starts, ends = np.r_[starts, starts, 0 * starts], np.r_[ends, starts + 1, starts + 1]
@@ -173,7 +176,11 @@ def _rising(profile: Profile, end: int) -> Floats:
     """The levels that never fall and best fit the rings before `end`."""
     from scipy.optimize import isotonic_regression
 
-    return np.asarray(isotonic_regression(profile.level[:end], weights=profile.error[:end] ** -2).x)
+    levels, errors = profile.level[:end].copy(), profile.error[:end]
+    # Red noise that a filter let through at the very largest scales does not undo the dip.
+    bottom = np.argmin(levels + 2 * errors)
+    levels[:bottom] = np.minimum(levels[:bottom], levels[bottom])
+    return np.asarray(isotonic_regression(levels, weights=errors**-2).x)
 
 
 def _high_pass(grid: Grid, profile: Profile, peak: int) -> tuple[Floats, Floats]:
@@ -241,6 +248,23 @@ def _ends_in_later_noise(profile: Profile, peak: int) -> bool:
     half, most = (profile.k[np.argmax(loss >= x)] for x in (np.log(2), 0.85 * loss.max()))
     white = len(outer) > 1 and np.ptp(outer) < 0.5
     return bool(white and 1 < loss.max() < np.log(1000) and most > 1.3 * half)
+
+
+def _idle(spectrum: Floats, grid: Grid, usable: Booleans, source: Floats) -> tuple[Booleans, float]:
+    """The fine modes far quieter than any that tell of the source, and the noise that buries them.
+
+    In a smoothed map they hold what was done after the smoothing, which is seldom Gaussian.
+    """
+    local = ndimage.median_filter(spectrum, 3, mode="nearest")
+    if not usable.any():
+        return usable, 0.0
+    shares = (source * grid.multiplicity / local)[usable]
+    quiet, middle = (
+        np.quantile(x[usable], q, weights=shares, method="inverted_cdf")
+        for x, q in ((local, 0.01), (grid.k, 0.5))
+    )
+    idle = (local < 0.1 * quiet) & (grid.k > middle)
+    return (idle, 0.1 * float(quiet)) if (idle & usable).mean() > 0.01 else (idle & False, 0.0)
 
 
 def _emptied(spectrum: Floats, grid: Grid, alive: Booleans) -> Floats:

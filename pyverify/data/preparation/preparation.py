@@ -22,8 +22,9 @@ from pyverify.core.templates import COMPACT
 from pyverify.core.types import Booleans, Complexes, Floats, Integers
 from pyverify.data.dataset import Dataset
 from pyverify.data.preparation import filters, pixels, prewhitening, resampling
-from pyverify.data.preparation.cleaning import Cleaner, Pieces, Processing, in_band, remove_offsets
+from pyverify.data.preparation.cleaning import Cleaner, Pieces, in_band
 from pyverify.data.preparation.findings import Finding, plural
+from pyverify.data.preparation.prewhitening import Processing, remove_offsets
 from pyverify.data.preparation.spectrum import (
     Periodogram,
     cell_means,
@@ -133,7 +134,7 @@ class Preparation:
     def mend(self, pieces: Pieces, *, keep_sources: bool = False) -> tuple[Floats, Booleans]:
         """The pieces with the dither added and their small holes filled, and which those were."""
         values, holes = _dithered(pieces, self.dither, self.reach, keep_sources=keep_sources)
-        _fill(values, holes, pieces, self.taps)
+        _fill(values, holes, pieces, self.taps, self.processing)
         return values, _blind(holes, pieces)
 
     def state(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
@@ -253,8 +254,10 @@ class _Fit:
     def result(self) -> tuple[Preparation, Whitened]:
         """Whiten, read the filters from the spectrum, and whiten again if modes must be buried."""
         _check_bands(self.pieces.values)
-        lattices = self._lattices()
-        preparation = self._finite(self.rounding, lattices)
+        # Scattered holes would hide a lattice, so it is sought once they are filled.
+        preparation = self._finite(self.rounding, np.empty((0, 3)))
+        if len(lattices := self._lattices()):
+            preparation = self._finite(self.rounding, lattices)
         cleaned, filled = self.cleaned, self.holes
         filtered, known = preparation._filtered(cleaned)
         grid, found = self._filters(preparation, filtered, known)
@@ -294,9 +297,10 @@ class _Fit:
                 rows += [(band, *frequency) for frequency in moved.lattice]
                 continue
             values = self.pieces.values[:64, band] / self.scales[band]
-            values[self.pieces.sources[:64]] = np.nan
+            missing = ~self.pieces.usable()[:64]
+            values[missing] = self.cleaned[:64, band][missing] / self.scales[band]
             if len(lattice := resampling.first_lattice(values)):
-                resampling.check_repeats_are_even(values[0])
+                resampling.check_repeats_are_even(self.pieces.values[0, band])
                 rows += [(band, *frequency) for frequency in lattice]
                 self._say(
                     "resampling",
@@ -317,7 +321,7 @@ class _Fit:
         taps = np.diag(1 / self.scales)[..., None, None]
         if not self.periodic:
             taps = self._taps(values, holes, lattices)
-            _fill(values, holes, self.pieces, taps)
+            _fill(values, holes, self.pieces, taps, self.cleaner.processing)
         self.cleaned, self.holes = values, _blind(holes, self.pieces)
 
         stack, processing = self.cleaner.stack, self.cleaner.processing
@@ -355,7 +359,7 @@ class _Fit:
 
         def fitted(part: Floats) -> Floats:
             try:
-                taps = prewhitening.fit_taps(part / scales, self.radius, stream(0, "taps"), wanted)
+                taps = prewhitening.fit_taps(part / scales, self.radius, stream(0, "taps"), wanted, self.cleaner.processing)
             except InputError as error:
                 raise too_little(str(error), self.cleaner.findings) from error
             return np.asarray(taps / scales)
@@ -373,7 +377,7 @@ class _Fit:
                 break
             before = level
             rng = stream(0, "trial holes", turn)
-            prewhitening.fill_holes(trial, holes[part], taps, rng, clipped, limits)
+            prewhitening.fill_holes(trial, holes[part], taps, rng, clipped, limits, self.cleaner.processing)
         return taps
 
     def _filters(
@@ -406,12 +410,13 @@ class _Fit:
         samples = measured.count * (1 if self.periodic else 0.3)
         found = []
         for band, spectrum in enumerate(spectra):
+            original = resampling.original_modes(_of_band(preparation.lattices, band), grid)
             beam = beam_power(self.maps, band, grid)
             stated = self.maps.unfiltered or bool(self.cleaner.reader.photons[band])
             own = filters.infer_filter(
                 spectrum,
                 grid,
-                alive,
+                alive & original,
                 samples,
                 beam,
                 dither=self.rounding[band],
@@ -428,7 +433,7 @@ class _Fit:
         if self.periodic:
             measured = Periodogram.of(filtered)
         else:
-            side = 16 * int(np.clip(np.sqrt(self.area) // 96, 3, 8))
+            side = (48, 64, 96, 128)[np.searchsorted((200**2, 450**2, 1000**2), self.area)]
             shape = self.shape if self.cleaner.stack else (side, side)
             measured = Periodogram.welch(filtered, known, shape, hann=False)
         notch = preparation._notch(measured.grid)
@@ -502,7 +507,8 @@ class _Fit:
                     f"{' ' * bool(unit)}{unit}. Added white noise of {DITHER_PER_STEP} steps to "
                     "hide them.",
                 )
-            if (weak := preparation.low_pass[band] ** 2 < 0.5).any():
+            seen = beam_power(self.maps, band, grid) > 1e-3
+            if (weak := (preparation.low_pass[band] ** 2 < 0.5) & seen).any():
                 self._say(
                     "low-pass",
                     f"The noise{where} was filtered out at scales finer than about "
@@ -589,13 +595,13 @@ def _dithered(
     return values, holes
 
 
-def _fill(values: Floats, holes: Booleans, pieces: Pieces, taps: Floats) -> None:
+def _fill(values: Floats, holes: Booleans, pieces: Pieces, taps: Floats, processing: Processing) -> None:
     if holes.any():
         rng, limits = (
             stream(0, "holes", _label(pieces.origins[0])),
             pieces.values[pieces.clipped != 0],
         )
-        prewhitening.fill_holes(values, holes, taps, rng, pieces.clipped, limits)
+        prewhitening.fill_holes(values, holes, taps, rng, pieces.clipped, limits, processing)
 
 
 def _blind(holes: Booleans, pieces: Pieces) -> Booleans:

@@ -9,10 +9,11 @@ is whitened once the earlier bands have predicted what they can of it.
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft, linalg, ndimage, special
+from scipy import fft, linalg, ndimage, sparse, special
 
 from pyverify.core.errors import InputError
 from pyverify.core.grid import Grid
@@ -30,13 +31,37 @@ _SOLVER_STEPS = 80
 _SWEEPS = 2
 
 
+@dataclass(frozen=True)
+class Processing:
+    """What each map lacks, and so any source in it.
+
+    Attributes:
+        means, rows, columns: Whether those offsets were subtracted, by the user or here.
+        scales: Whether it was divided by its own scatter or range.
+    """
+
+    means: bool = False
+    rows: bool = False
+    columns: bool = False
+    scales: bool = False
+
+
+def remove_offsets(values: Floats, known: Booleans, processing: Processing) -> None:
+    """Subtract the means that `processing` names, of the known pixels of fields (n, band, y, x)."""
+    flags = processing.means, processing.rows, processing.columns
+    axes = list(itertools.compress([(2, 3), (3,), (2,)], flags))
+    for axis in axes * (3 if len(axes) > 1 else 1):
+        total = values.sum(axis, where=known[:, None], keepdims=True)
+        values -= total / np.maximum(known[:, None].sum(axis, keepdims=True), 1)
+
+
 def fit_taps(
-    fields: Floats, radius: int, rng: np.random.Generator, wanted: Sequence[Booleans] | None = None
+    fields: Floats, radius: int, rng: np.random.Generator, wanted: Sequence[Booleans] | None = None, processing: Processing | None = None
 ) -> Floats:
     """The symmetric taps H that minimise ½ E|H ⋆ d|² − ⟨log det H̃⟩_k, a convex problem.
 
     Where only some modes of `FIT_GRID` are `wanted` in a band, no other is raised more than they
-    are. It would leak into them from every edge.
+    are. It would leak into them from every edge. The offsets that `processing` names do not count.
     """
     y, x = np.mgrid[-radius : radius + 1, -radius : radius + 1]
     half = (np.hypot(y, x) <= radius + 0.5) & ((y > 0) | ((y == 0) & (x >= 0)))
@@ -56,10 +81,16 @@ def fit_taps(
     basis = 2 * np.cos(2 * np.pi * (np.outer(FIT_GRID.ky, dy) + np.outer(FIT_GRID.kx, dx)))
     weights = FIT_GRID.multiplicity.ravel() / FIT_GRID.size
 
+    index, row, column = np.unravel_index(centres[:, 0], fields[:, 0].shape)
+    lines = [index * fields.shape[2] + row, index * fields.shape[3] + column]
+    lines = list(itertools.compress(lines, (processing.rows, processing.columns))) if processing else []
+
     taps, earlier = np.zeros((bands, bands, *y.shape)), np.empty((len(centres), 0))
     for band in range(bands):
         flat = fields[:, band].reshape(-1)
         pairs = flat[centres + steps] + flat[centres - steps]
+        for labels in lines * (3 if len(lines) > 1 else 1):
+            pairs -= _group_means(pairs, labels)
         predicted = np.zeros((0, len(dy)))
         if earlier.size:
             predicted = linalg.lstsq(earlier.T @ earlier, earlier.T @ pairs, cond=1e-14)[0]
@@ -76,6 +107,11 @@ def fit_taps(
         if band + 1 < bands:
             earlier = np.hstack([earlier, pairs[:, near]])
     return np.asarray(taps + taps[..., ::-1, ::-1])
+
+
+def _group_means(values: Floats, labels: Integers) -> Floats:
+    members = sparse.csr_array((np.ones(len(labels)), (labels, np.arange(len(labels)))))
+    return np.asarray((members @ values)[labels] / np.bincount(labels)[labels, None])
 
 
 def apply_taps(fields: Floats, taps: Floats) -> tuple[Floats, Booleans]:
@@ -150,6 +186,7 @@ def fill_holes(
     rng: np.random.Generator,
     clipped: Integers,
     limits: Floats,
+    processing: Processing,
 ) -> None:
     """Replace the guesses in the holes by a Gaussian draw that is conditioned on all other pixels.
 
@@ -159,16 +196,22 @@ def fill_holes(
     """
     convolve = _Convolution(taps, fields.shape[2:])
     start, known = apply_taps(fields, taps)
-    rows, free = known[:, None], np.broadcast_to(holes[:, None], fields.shape)
+    free = np.broadcast_to(holes[:, None], fields.shape)
+
+    def counted(outputs: Floats) -> Floats:
+        remove_offsets(outputs, known, processing)
+        return outputs * known[:, None]
+
+    start = counted(start)
     # The outputs' noise is measured, so that a hole is as rough as its own map's surroundings.
     level = _local_rms(start, known & ~holes)
-    gradient = convolve((level * rng.standard_normal(fields.shape) - start) * rows, back=True)[free]
+    gradient = convolve(counted(level * rng.standard_normal(fields.shape)) - start, back=True)[free]
     direction, change, trial = gradient, np.zeros(len(gradient)), np.zeros(fields.shape)
     for _ in range(_SOLVER_STEPS):
         if not (size := gradient @ gradient):
             break
         trial[free] = direction
-        product = convolve(convolve(trial) * rows, back=True)[free]
+        product = convolve(counted(convolve(trial)), back=True)[free]
         length = size / (direction @ product)
         change += length * direction
         gradient = gradient - length * product
@@ -179,7 +222,7 @@ def fill_holes(
     if (clipped * free).any():
         bounds = np.zeros(fields.shape)
         bounds[clipped != 0] = limits
-        _respect_limits(fields, taps, clipped * free, bounds, level, rng)
+        _respect_limits(fields, taps, clipped * free, bounds, level, rng, counted)
 
 
 def _local_rms(whitened: Floats, measured: Booleans) -> Floats:
@@ -200,6 +243,7 @@ def _respect_limits(
     bounds: Floats,
     level: Floats,
     rng: np.random.Generator,
+    counted: Callable[[Floats], Floats],
 ) -> None:
     """Gibbs sweeps of truncated Gaussians. Pixels three apart are drawn together."""
     convolve = _Convolution(taps, fields.shape[2:])
@@ -209,7 +253,7 @@ def _respect_limits(
         turn = np.s_[:, band, y::3, x::3]
         if not (chosen := sides[turn] != 0).any():
             continue
-        pull = convolve(apply_taps(fields, taps)[0], back=True)[turn][chosen]
+        pull = convolve(counted(convolve(np.nan_to_num(fields))), back=True)[turn][chosen]
         mean = fields[turn][chosen] - pull / precisions[band]
         spread = sides[turn][chosen] * level[turn][chosen] / np.sqrt(precisions[band])
         beyond = special.log_ndtr((mean - bounds[turn][chosen]) / spread)
