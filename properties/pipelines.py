@@ -166,7 +166,9 @@ def judge(steps, seed):
         maps = maps.astype(np.float32)
     depth = None if pipeline.depth is None else pipeline.depth[:SIDE, :SIDE]
     try:
-        found = pyverify.ceiling(maps, template, beam=f"{pipeline.fwhm}px", depth=depth, effort="quick")
+        found = pyverify.ceiling(
+            maps, template, beam=f"{pipeline.fwhm}px", depth=depth, effort="quick"
+        )
     except pyverify.InputError as error:
         named = any(re.search(NAMES[step], str(error)) for step in steps if step in NAMES)
         return Verdict("refused" if named else "wrong", f"{pipeline.steps}: {error}")

@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy import ndimage
 
 from pyverify.core.errors import InputError
 from pyverify.core.grid import Grid
@@ -23,7 +24,7 @@ from pyverify.core.types import Booleans, Floats, Integers
 from pyverify.data.dataset import Dataset, Planes
 from pyverify.data.preparation import depth, pixels
 from pyverify.data.preparation.findings import Finding, plural
-from pyverify.data.preparation.prewhitening import Processing, remove_offsets
+from pyverify.data.preparation.prewhitening import Processing, clear, remove_offsets
 from pyverify.data.preparation.repeats import Likeness, Seen, near_copies
 from pyverify.data.preparation.tiles import MAX_WHOLE_PIXELS, MIN_GROUPS, extract
 
@@ -35,6 +36,9 @@ FIT_PIXELS = 2**23
 _PANEL = 2048
 _PLANE_PIXELS = 150**2
 _MOST_CLIPPED = 0.1
+_ENOUGH_PIXELS = 12_000
+_LOST = 12
+"""About how many pixels around each mask cannot be scored."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,7 +214,8 @@ class Cleaner:
             subtract=subtract,
             findings=findings,
         )
-        cleaner._mask(pieces, report=True)
+        cleaner._flatten(pieces)
+        cleaner = cleaner._with_sources(pieces)
         usable = pieces.usable()
         if not usable.any():
             raise InputError("no valid area is left once sources and the faded rim are masked")
@@ -223,7 +228,10 @@ class Cleaner:
     def clean(self, pieces: Pieces) -> Pieces:
         """Do the same, in place, to other pieces of this dataset."""
         _subtract(pieces, self.subtract)
-        self._mask(pieces)
+        self._flatten(pieces)
+        if self.threshold is not None:
+            self._mask(pieces, self._significance(pieces), self.threshold)
+            self._refit_planes(pieces)
         self._destripe(pieces)
         return pieces
 
@@ -239,7 +247,7 @@ class Cleaner:
     def _widths(self) -> list[float]:
         return [band.beam.fwhm if band.beam else 0.0 for band in self.reader.maps.bands]
 
-    def _mask(self, pieces: Pieces, *, report: bool = False) -> None:
+    def _flatten(self, pieces: Pieces) -> None:
         pieces.values[:] -= self.offset
         for values, (_, y, x) in zip(pieces.values, pieces.origins, strict=True):
             if self.rim.any():
@@ -250,42 +258,70 @@ class Cleaner:
                 values[:, self.rim[rows][:, columns]] = np.nan
             if self.planes:
                 _remove_plane(values, np.isfinite(values).all(axis=0))
-        if self.threshold is None:
-            return
-        objects, ratios = np.zeros(len(self._widths), int), [np.empty(0)] * len(self._widths)
+
+    def _significance(self, pieces: Pieces) -> Floats:
+        sigmas = np.empty(pieces.values.shape, np.float32)
+        for index, band in np.ndindex(sigmas.shape[:2]):
+            fwhm, photon = self._widths[band], self.reader.photons[band]
+            sigmas[index, band] = pixels.significance(pieces.values[index, band], fwhm, photon)
+        return sigmas
+
+    def _mask(self, pieces: Pieces, sigmas: Floats, threshold: float) -> int:
+        """Set the masks of the sources, and count those of the band that has most."""
+        objects = np.zeros(len(self._widths), int)
+        pieces.sources[:] = False
+        for index, band in np.ndindex(sigmas.shape[:2]):
+            mask, count = pixels.bright_objects(sigmas[index, band], self._widths[band], threshold)
+            pieces.sources[index] |= mask
+            objects[band] += count
+        return int(objects.max())
+
+    def _refit_planes(self, pieces: Pieces) -> None:
         for values, mask in zip(pieces.values, pieces.sources, strict=True):
-            for band, fwhm in enumerate(self._widths):
-                sigmas = pixels.significance(values[band], fwhm, self.reader.photons[band])
-                own, count = pixels.bright_objects(sigmas, fwhm, self.threshold)
-                mask |= own
-                objects[band] += count
-                if report and fwhm > 1 and len(ratios[band]) < 100:
-                    grid = Grid((8 * pixels.stamp_radius(fwhm),) * 2)
-                    modes = self.reader.maps.bands[band].modes(COMPACT, grid)
-                    beam = np.fft.fftshift(grid.inverse(modes))
-                    new = pixels.widths_over_beam(values[band], sigmas, beam, fwhm)
-                    ratios[band] = np.r_[ratios[band], new]
             if self.planes and mask.any():
                 _remove_plane(values, np.isfinite(values).all(axis=0) & ~mask)
-        if report:
-            self._report_sources(int(objects.max()), ratios)
 
-    def _report_sources(self, objects: int, ratios: list[Floats]) -> None:
-        text = f"Masked {plural(objects, 'detected source')} above {self.threshold:g} robust sigma."
-        if objects:
+    def _with_sources(self, pieces: Pieces) -> Self:
+        """In a field so crowded that the masks would leave too little, the threshold is raised."""
+        if self.threshold is None:
+            return self
+        sigmas, threshold = self._significance(pieces), self.threshold
+        objects = self._mask(pieces, sigmas, threshold)
+        if pieces.sources.mean() > 0.02:
+            present = ~ndimage.binary_opening(~pieces.usable(keep_sources=True), np.ones((1, 5, 5)))
+            enough = min(_ENOUGH_PIXELS, clear(present, _LOST).sum() / 3)
+            while clear(present & ~pieces.sources, _LOST).sum() < enough:
+                threshold *= 2
+                objects = self._mask(pieces, sigmas, threshold)
+        self._refit_planes(pieces)
+        text = f"Masked {plural(objects, 'detected source')} above {threshold:g} robust sigma."
+        if threshold > self.threshold:
             text += (
-                " Fainter ones count as noise, so η depends on that limit, which --mask-above sets."
+                f" The field is so crowded that a limit of {self.threshold:g} leaves too little."
             )
+        if objects:
+            text += " Fainter ones count as noise, so η depends on the limit: see --mask-above."
         self.findings.append(Finding(step="sources", text=text))
-        for band, (own, fwhm) in enumerate(zip(ratios, self._widths, strict=True)):
-            if (ratio := pixels.other_beam(own)) is not None:
-                text = (
-                    f"The compact sources{in_band(self.reader.maps, band)} are about "
-                    f"{ratio * fwhm:.2g} px wide at half maximum, and the stated beam is "
-                    f"{fwhm:.2g} px. If they are point sources, the errors and fluxes are wrong: "
-                    "give the beam as the map shows it, with any smoothing, as --beam."
-                )
-                self.findings.append(Finding(step="beam", text=text))
+        for band in range(len(self._widths)):
+            self._check_beam(band, pieces.values[:4, band], sigmas[:4, band])
+        return replace(self, threshold=threshold)
+
+    def _check_beam(self, band: int, fields: Floats, sigmas: Floats) -> None:
+        maps, fwhm = self.reader.maps, self._widths[band]
+        if fwhm <= 1:
+            return
+        grid = Grid((8 * pixels.stamp_radius(fwhm),) * 2)
+        beam = np.fft.fftshift(grid.inverse(maps.bands[band].modes(COMPACT, grid)))
+        pairs = zip(fields, sigmas, strict=True)
+        ratios = np.concatenate([pixels.widths_over_beam(*pair, beam, fwhm) for pair in pairs])
+        if (ratio := pixels.other_beam(ratios)) is not None:
+            text = (
+                f"The compact sources{in_band(maps, band)} are about {ratio * fwhm:.2g} px wide at "
+                f"half maximum, and the stated beam is {fwhm:.2g} px. If they are point sources, "
+                "the errors and fluxes are wrong: give the beam as the map shows it, with any "
+                "smoothing, as --beam."
+            )
+            self.findings.append(Finding(step="beam", text=text))
 
     def _with_stripes(self, pieces: Pieces) -> Self:
         if self.stack:
@@ -328,6 +364,9 @@ def _pixel_findings(reader: Reader, pieces: Pieces) -> list[Finding]:
             "estimator beats the matched filter, so none was tried."
         )
         findings.append(Finding(step="counts", text=text))
+    for values, photon in zip(pieces.values[0], reader.photons, strict=True):
+        if not photon:
+            pixels.check_repeats_are_even(values)
     clipped = int(pieces.clipped.any(axis=1).sum())
     if clipped:
         share = clipped / np.isfinite(pieces.values).any(axis=1).sum()

@@ -1,4 +1,4 @@
-"""Filters that a map went through, as its spectrum shows them. They acted on the source too.
+"""The filters and the interpolation that a map went through. They acted on the source too.
 
 The matched filter's weights τ̃/S explode wherever the noise was suppressed and the template was
 not. Raw noise is a sum of white noise, power laws and Gaussian beams. So its spectrum never rises
@@ -10,11 +10,13 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import ndimage
+from scipy import fft, ndimage
 
 from pyverify.core.beams import BAND_EDGE
-from pyverify.core.grid import Grid
+from pyverify.core.grid import Grid, power
+from pyverify.core.seeds import stream
 from pyverify.core.types import Booleans, Floats
+from pyverify.data.preparation.tiles import fade_in
 
 _DEAD = 0.03
 """A mode is empty if a filter left less than this share of its power."""
@@ -27,6 +29,16 @@ _CLEAR = np.log(1.3)
 _CROSS = ndimage.generate_binary_structure(2, 1)
 _TOLERANCE = 2
 """A single mode may lie this factor below its sector by chance."""
+
+_SIDE = 192
+_PIXELS = 2**17
+_PADDING = 4
+_CANDIDATES = 16
+_LINE = 20
+_CROP_BURIAL = 0.02
+_COPIED = 0.35
+_FEWEST_MODES = 20, 400
+"""In one crop and in all of them, to tell copies from chance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -311,3 +323,77 @@ class FineScales:
         coarse, fine = np.diff(marks) / np.log(2)
         power_law = 1 < fine < 5 and abs(fine - coarse) < 0.6 * fine
         return cls(bool(last > np.log(0.01)), bool(last > np.log(0.4) and not power_law))
+
+
+def first_lattice(fields: Floats) -> Floats:
+    """The frequencies (k_y, k_x) by which modes are copied, in rows. Most maps have none.
+
+    In a map that was interpolated onto a finer grid, each mode past the first grid's Nyquist
+    frequency is a faint copy of one inside it. A network would cancel the noise with those copies,
+    though a real source has copies too.
+
+    The roughness of an interpolated map beats at the frequencies of its first grid. So does that
+    of a periodic depth, which copies no modes.
+    """
+    crops, windows = _rough_crops(fields)
+    padded = Grid((_PADDING * crops.shape[1], _PADDING * crops.shape[2]))
+    sizes = np.abs(crops) - np.abs(crops).mean(axis=(1, 2), keepdims=True)
+    beats = power(fft.rfft2((sizes * windows).astype(np.float32), padded.shape)).sum(axis=0)
+    around = np.exp(
+        ndimage.uniform_filter(np.log(beats + 1e-20), 12 * _PADDING, mode=("wrap", "mirror"))
+    )
+    lines = (beats > _LINE * around) & (padded.k > 8 / _SIDE)
+    if lines.any():
+        lines &= beats == ndimage.maximum_filter(beats, 2 * _PADDING + 1)
+    strongest = np.argsort(-beats[lines])[:_CANDIDATES]
+    aliases = np.c_[padded.ky[lines], padded.kx[lines]][strongest]
+    return np.reshape([x for beat in aliases for x in _copied_by(crops * windows, beat)], (-1, 2))
+
+
+def original_modes(lattices: Floats, band: int, grid: Grid) -> Booleans:
+    """The modes that are clearly nearer to 0 than their copies, from rows of (band, k_y, k_x)."""
+    inside = np.ones(grid.mode_shape, bool)
+    for ky, kx in lattices[lattices[:, 0] == band, 1:]:
+        inside &= np.abs(grid.ky * ky + grid.kx * kx) < 0.45 * (ky**2 + kx**2)
+    return inside
+
+
+def _rough_crops(fields: Floats) -> tuple[Floats, Floats]:
+    """The Laplacian of the most complete crops, and windows that fade out at their gaps."""
+    ny, nx = (min(_SIDE, side) for side in fields.shape[1:])
+    wanted = max(1, _PIXELS // (ny * nx))
+    corners = itertools.product(
+        range(min(len(fields), max(16, wanted))),
+        *(
+            np.linspace(0, side - crop, min(4, -(-side // crop)), dtype=int)
+            for side, crop in zip(fields.shape[1:], (ny, nx), strict=True)
+        ),
+    )
+    crops = [fields[index, y : y + ny, x : x + nx] for index, y, x in corners]
+    crops.sort(key=lambda crop: np.isnan(crop).sum())
+    rough = np.array([ndimage.laplace(crop) for crop in crops[:wanted]])
+    windows = np.array([fade_in(np.isfinite(crop), min(ny, nx) // 4) for crop in rough])
+    rough = np.nan_to_num(rough)
+    rough /= rough.std() or 1
+    # What a window leaks into empty modes keeps one phase too, unless it is buried.
+    return rough + stream(0, "resampling").normal(0, _CROP_BURIAL, rough.shape), windows
+
+
+def _copied_by(crops: Floats, beat: Floats) -> list[Floats]:
+    """The frequencies with that alias which copy modes.
+
+    At half such a frequency a mode and its copy are equally strong, and so keep one phase.
+    """
+    _, ny, nx = crops.shape
+    y, x = np.mgrid[:ny, :nx]
+    wave = np.exp(2j * np.pi * (beat[0] * y + beat[1] * x))
+    pairs = np.exp(2j * np.angle(fft.fft2(crops) * fft.fft2(crops * wave).conj()))
+    found = []
+    for fy, fx in beat - np.copysign([(0, 0), (0, 1), (1, 0), (1, 1)], beat):
+        dy, dx = (y / ny - fy / 2 + 0.5) % 1 - 0.5, (x / nx - fx / 2 + 0.5) % 1 - 0.5
+        square = fy**2 + fx**2
+        near = (abs(dy * fy + dx * fx) < 0.15 * square) & (abs(dy * fx - dx * fy) < 0.4 * square)
+        enough = square < 1 and near.sum() >= max(_FEWEST_MODES[0], _FEWEST_MODES[1] / len(crops))
+        if enough and abs(pairs[:, near].mean(axis=1)).mean() > _COPIED + 1.5 / near.sum() ** 0.5:
+            found.append(np.array([fy, fx]))
+    return found

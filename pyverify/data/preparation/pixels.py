@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from pyverify.core.beams import FWHM_PER_SIGMA
+from pyverify.core.errors import InputError
 from pyverify.core.types import Booleans, Floats, Integers
 from pyverify.data.preparation.tiles import extract
 
@@ -84,6 +85,18 @@ def photon(fields: Floats) -> float:
         return 0.0
     # Given their sum n, two counts of one mean differ with a variance of n, whatever that mean.
     return float(step) if 0.8 < np.minimum(squares / totals, 16).mean() < 1.25 else 0.0
+
+
+def check_repeats_are_even(field: Floats) -> None:
+    """Refuse a map whose columns are each copied once or twice, say. No set of modes is safe."""
+    steps = np.abs(np.diff(field))
+    moves = np.flatnonzero(np.fmax.reduce(steps) > 0)
+    runs = np.diff(moves)[np.isfinite(steps[:, moves[:-1] + 1]).any(axis=0)]
+    if len(runs) >= 8 and np.mean(runs != np.median(runs)) > 0.04:
+        raise InputError(
+            "the map was enlarged by repeating its pixels unevenly, which would pass for structure "
+            "in the noise. Give it on its original grid"
+        )
 
 
 def blank_padding(field: Floats, photon: float = 0.0) -> Integers:

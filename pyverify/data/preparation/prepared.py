@@ -20,14 +20,9 @@ from pyverify.data.preparation.cleaning import FIT_PIXELS, Cleaner, Origin, Piec
 from pyverify.data.preparation.depth import Depth
 from pyverify.data.preparation.filters import FineScales
 from pyverify.data.preparation.findings import Finding, Picture
+from pyverify.data.preparation.fitting import beam_power, fit_preparation, too_little
 from pyverify.data.preparation.pixels import DETECTION_SIGMAS
-from pyverify.data.preparation.preparation import (
-    Preparation,
-    Whitened,
-    beam_power,
-    fit_preparation,
-    too_little,
-)
+from pyverify.data.preparation.preparation import Preparation, Whitened
 from pyverify.data.preparation.prewhitening import fast_grid
 from pyverify.data.preparation.repeats import check_different_skies
 from pyverify.data.preparation.tiles import MARGIN, MIN_GROUPS, Field, Tiles, best_covered

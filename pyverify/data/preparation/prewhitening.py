@@ -56,7 +56,11 @@ def remove_offsets(values: Floats, known: Booleans, processing: Processing) -> N
 
 
 def fit_taps(
-    fields: Floats, radius: int, rng: np.random.Generator, wanted: Sequence[Booleans] | None = None, processing: Processing | None = None
+    fields: Floats,
+    radius: int,
+    rng: np.random.Generator,
+    wanted: Sequence[Booleans] | None = None,
+    processing: Processing | None = None,
 ) -> Floats:
     """The symmetric taps H that minimise ½ E|H ⋆ d|² − ⟨log det H̃⟩_k, a convex problem.
 
@@ -83,7 +87,9 @@ def fit_taps(
 
     index, row, column = np.unravel_index(centres[:, 0], fields[:, 0].shape)
     lines = [index * fields.shape[2] + row, index * fields.shape[3] + column]
-    lines = list(itertools.compress(lines, (processing.rows, processing.columns))) if processing else []
+    lines = (
+        list(itertools.compress(lines, (processing.rows, processing.columns))) if processing else []
+    )
 
     taps, earlier = np.zeros((bands, bands, *y.shape)), np.empty((len(centres), 0))
     for band in range(bands):
