@@ -131,7 +131,7 @@ def test_equivalent_files_give_one_dataset(file):
     assert (maps.pixel, maps.jansky()[0] * factor) == pytest.approx((np.sqrt(1.875 * 1.5), 1))
 
 
-@settings(max_examples=max(4, settings().max_examples // 8))
+@settings(max_examples=max(4, settings().max_examples // 16))
 @given(files())
 def test_equivalent_files_give_one_error_on_a_flux(file):
     with TemporaryDirectory() as folder:

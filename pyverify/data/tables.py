@@ -101,7 +101,7 @@ def _without_totals(path: Path, values: Floats, labels: Sequence[str]) -> Floats
     if not named.any() or named.all():
         return values
     total, size = (np.nansum(x[~named], axis=0) for x in (values, np.abs(values)))
-    for at in np.flatnonzero(named):
+    for at in np.flatnonzero(named).tolist():
         sums = (np.nan_to_num(values[at]) * n - total for n in (1, (~named).sum()))
         if any((np.abs(difference) <= 0.01 * size).all() for difference in sums):
             continue
@@ -111,7 +111,7 @@ def _without_totals(path: Path, values: Floats, labels: Sequence[str]) -> Floats
                 "Delete it, or rename it if it is data"
             )
         named[at] = False
-    return values[~named]
+    return np.asarray(values[~named])
 
 
 def read_columns(path: Path, names: Sequence[str]) -> dict[str, Floats]:

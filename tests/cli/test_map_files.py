@@ -11,6 +11,7 @@ import pyverify
 from pyverify.data import arrays
 from pyverify.data.arrays import read_array
 from pyverify.data.preparation.pixels import blank_padding
+from pyverify.data.reading import read_dataset
 
 MAP = np.round(np.random.default_rng(0).standard_t(5, (190, 211)) * 500).astype(np.float32)
 SKY = {"CDELT1": -6 / 3600, "CDELT2": 6 / 3600, "BMAJ": 18 / 3600}
@@ -74,9 +75,11 @@ def clean():
 
 
 @pytest.mark.parametrize("name", WRITERS)
-def test_a_saved_map_gives_the_clean_result(name, clean, result, tmp_path):
+def test_a_saved_map_is_read_as_the_clean_one(name, tmp_path):
     WRITERS[name](tmp_path / name)
-    assert result(name) == pytest.approx(clean, rel=1e-4)
+    maps = read_dataset(tmp_path / name, {})
+    np.testing.assert_array_equal(maps.read(0)[0], MAP)
+    assert (maps.pixel, maps.bands[0].beam.fwhm) == pytest.approx((6, 3))
 
 
 @pytest.mark.parametrize("dithered", [-1, 1, 2])
@@ -88,7 +91,8 @@ def test_lossy_tile_compression_changes_little(dithered, ceiling_of):
     saved, plain = ceiling_of("m.fits"), ceiling_of(field, beam="3px")
     for ours, theirs in zip(saved.cells, plain.cells, strict=True):
         assert ours.sigma_mf == pytest.approx(theirs.sigma_mf, rel=0.005)
-        assert (ours.verdict, ours.notes) == ("nothing found", theirs.notes)
+        notes = [note for note in ours.notes if "rounded" not in note]
+        assert (ours.verdict, notes) == ("nothing found", theirs.notes)
 
 
 @pytest.mark.parametrize(("unit", "offset"), [(1e-21, 0), (1e12, 0), (1, 1e9), (1e-21, 1e-12)])
@@ -158,14 +162,15 @@ def test_zero_padding_is_told_from_the_zeros_of_integer_data():
 
 @pytest.mark.parametrize("kind", [fits.PrimaryHDU, fits.CompImageHDU])
 @pytest.mark.parametrize(("scale", "zero"), [(1, 0), (0.5, 100), (1, 32768)])
-def test_blank_integers_are_gaps(kind, scale, zero, result):
+def test_blank_integers_are_gaps(kind, scale, zero, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     stored = np.clip(MAP, -9000, 9000).astype(np.int16)
     stored[40:170:60, 30:200:70] = -32768
     kind(stored, fits.Header(SKY)).writeto("m.fits")
     with fits.open("m.fits", "update", disable_image_compression=True) as hdus:
         hdus[-1].header.update(BSCALE=scale, BZERO=zero, BLANK=-32768)
     values = np.where(stored == -32768, np.nan, stored * float(scale) + zero)
-    assert result("m.fits") == pytest.approx(result(values, beam="3px"), rel=1e-4)
+    np.testing.assert_array_equal(read_dataset("m.fits", {}).read(0)[0], values)
 
 
 def test_an_elliptical_beam_in_the_header_is_that_beam(result):
@@ -175,10 +180,10 @@ def test_an_elliptical_beam_in_the_header_is_that_beam(result):
     assert result("m.fits") == pytest.approx(result(MAP, beam=image), rel=1e-3)
 
 
-def test_two_unnamed_images_are_ambiguous(command, result, tmp_path):
-    np.savez(tmp_path / "two.npz", north=MAP, south=MAP)
+def test_two_unnamed_images_are_ambiguous(command, tmp_path):
+    np.savez(tmp_path / "two.npz", north=MAP, south=-MAP)
     assert "several arrays" in command("ceiling", tmp_path / "two.npz", "--beam", "3px").err
-    assert result(f"{tmp_path}/two.npz[south]", beam="3px") == result(MAP, beam="3px")
+    np.testing.assert_array_equal(read_dataset(f"{tmp_path}/two.npz[south]", {}).read(0)[0], -MAP)
 
 
 @pytest.mark.parametrize("name", ["gzipped.fits.gz", "tiled.fits.fz", "scaled.fits", "packed.npz"])

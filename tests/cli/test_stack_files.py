@@ -8,12 +8,14 @@ import pytest
 from astropy.io import fits
 
 from pyverify.campaign.plan import load_plan
+from pyverify.data.reading import read_dataset
 
 MAPS = np.random.default_rng(0).standard_t(5, (40, 24, 27))
 
 
-def numbers(result):
-    return [(cell.sigma_mf, cell.lower, cell.notes) for cell in result.cells]
+def values(*names):
+    maps = read_dataset(names, {})
+    return [maps.read(index)[0] for index in range(len(maps))]
 
 
 def write_singles(**header):
@@ -58,17 +60,23 @@ SAVED = {
 
 
 @pytest.mark.parametrize("form", SAVED)
-def test_every_form_gives_the_same_result(form, ceiling_of):
-    assert numbers(ceiling_of(*SAVED[form](), beam="2px")) == numbers(ceiling_of(MAPS, beam="2px"))
+def test_every_form_gives_the_same_maps(form, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.testing.assert_array_equal(values(*SAVED[form]()), MAPS)
 
 
 @pytest.mark.parametrize("name", ["cube.fits", "cube.npy"])
-def test_a_large_file_is_read_the_same_while_its_pages_are_released(name, ceiling_of, monkeypatch):
-    expected = numbers(ceiling_of(MAPS, beam="2px"))
+def test_a_large_file_is_read_the_same_while_its_pages_are_released(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("pyverify.data.maps._RELEASED_OVER", 0)
     np.save("cube.npy", MAPS)
     cube()
-    assert numbers(ceiling_of(name, beam="2px")) == expected
+    np.testing.assert_array_equal(values(name), MAPS)
+    edited = np.load("cube.npy", mmap_mode="c")
+    edited[3] = 7
+    np.testing.assert_array_equal(
+        values(edited), np.where(np.arange(40)[:, None, None] == 3, 7, MAPS)
+    )
 
 
 @pytest.mark.parametrize(
