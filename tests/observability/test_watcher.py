@@ -93,6 +93,30 @@ def test_sensors_that_fail_are_named_and_blame_no_actuator(cause, within):
     assert not feed(watcher, loop.run(100)).result().sensors
 
 
+def test_dark_subapertures_that_read_zero_blame_no_actuator():
+    loop = LinearLoop()
+    watcher = feed(Watcher(loop.operator), loop.run(800))
+    loop.light[:25], loop.noise_in_the_dark = 0, 0
+    later = loop.run(600)
+    later.flux[:] = 200
+    result = feed(watcher, later).result()
+    assert len(result.sensors) == 50
+    assert {alarm.part for alarm in result.alarms} == {"sensor"}
+
+
+@pytest.mark.parametrize(
+    ("dither", "change"), [(0.05, {"delay": 3}), (0.05, {"dither": 0}), (0, {"dither": 0.05})]
+)
+def test_a_loop_that_changes_is_learnt_anew(dither, change):
+    loop = LinearLoop(dither=dither, gain=0.25)
+    watcher = feed(Watcher(loop.operator), loop.run(600))
+    vars(loop).update(change)
+    loop.gains[44] = 0
+    result = feed(watcher, loop.run(1200)).result()
+    assert (result.delay, result.dithered, result.problem) == (loop.delay, loop.dither > 0, None)
+    assert [c.index for c in result.coefficients if c.since is not None] == [44]
+
+
 def test_coarsely_rounded_slopes_are_not_frozen():
     loop = LinearLoop(4)
     telemetry = loop.run(1500)

@@ -27,7 +27,6 @@ from pyverify.observability.vectors import BLOCK, runs_dot
 
 SUMS = 5
 _TAPS = 9
-_SETTLING = 100
 _FITTED_ON = 128
 _FORGETTING = 0.9
 # A value over 6 times its usual size is a glitch. It is left out, and moves the usual size little.
@@ -36,6 +35,7 @@ _NOISE_MEMORY = 31 / 32
 _CALIBRATION_KNOWN_TO = 0.3
 # An actuator is not judged on less than this share of its column.
 _LEAST_SHARE = 0.25
+_UNTOUCHED = 0.95
 
 
 class _Sizes:
@@ -94,7 +94,7 @@ class Echoes:
         self._turbulence, self._motion = _Sizes(count), _Sizes(count)
         self._roughness = _Sizes(sensors)
         self._filter, self._lagged = np.eye(_TAPS)[0], np.zeros((_TAPS, _TAPS))
-        self._frames = 0
+        self._frames, self._live = 0, np.zeros(count, dtype=np.float32)
         self.weigh(np.ones(sensors))
 
     def weigh(self, weights: Floats) -> None:
@@ -104,6 +104,9 @@ class Echoes:
         self._real_squares((weights > 0).astype(np.float32), live)
         self._real_squares(self._weights, real)
         self._squares(self._weights, power)
+        # The frames in which a sensor was failing, but not yet named, would blame its actuators.
+        self.sums[..., live < _UNTOUCHED * self._live] = 0
+        self._live = live
         self.visible = self._usable & (live * self._unit > _LEAST_SHARE * self._whole) & (real > 0)
         inverse = self.visible / np.where(self.visible, real.astype(float), 1)
         self._per_power, self._own_share = inverse / self._unit, power * inverse
@@ -141,11 +144,6 @@ class Echoes:
             ridged = lagged[1:, 1:] + 1e-7 * lagged[0, 0] * np.eye(_TAPS - 1)
             self._filter[1:] = -np.linalg.solve(ridged, lagged[1:, 0])
         lagged *= _FORGETTING
-
-    @property
-    def settled(self) -> bool:
-        """Whether enough frames have passed for the sums to begin."""
-        return self._frames > _SETTLING
 
     def precision(self) -> Floats:
         """One over the variance of each actuator's whitened turbulence, or 0 if it is not seen."""

@@ -30,6 +30,7 @@ _LEAST_CHANGE = 0.25
 _LEAST_BIAS = 0.05
 _SHORTEST_FROM_COMMANDS = 8
 _COMMON_MEMORY = 0.85
+_FEWEST_TERMS = 9
 _STICKY = 0.1
 _PEERS = 256
 _AGREES = 3
@@ -222,6 +223,8 @@ def _fit(now: Floats, then: Floats, floor: Floats) -> tuple[Floats, Floats]:
         per_push = 1 / (now[1, j] - then[1, j])
         gain[j] = (now[0, j] - then[0, j]) * per_push
         squares, cross = now[2, j] - then[2, j], now[3, j] - then[3, j]
-        variance = _variance(squares, cross, now[4, j] - then[4, j], gain[j])
-        error[j] = np.sqrt(variance * per_push * per_push + floor[j])
+        pushes, per_square = now[4, j] - then[4, j], per_push * per_push
+        variance = _variance(squares, cross, pushes, gain[j]) * per_square + floor[j]
+        # A sum that rests on a few terms says nothing of its own scatter.
+        error[j] = np.sqrt(variance) if _FEWEST_TERMS * pushes * per_square < 1 else np.inf
     return gain, error

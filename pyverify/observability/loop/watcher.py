@@ -27,6 +27,7 @@ _REWEIGH_AT, _REFINE_AT, _NOISE_AT = range(len(WINDOWS), len(WINDOWS) + 3)
 _REWEIGH_EVERY, _REFINE_EVERY = 32, 4
 # After this many frames in which nothing could be judged, no actuator counts as healthy.
 _STALE = 1024
+_SETTLING_BLOCKS = 3
 _SEARCH_EVERY = 768
 _WORTH_RECALIBRATING = 0.03
 _NO_FLUX = np.zeros(0)
@@ -90,7 +91,7 @@ class Watcher:
         self.alarms: deque[Alarm] = deque(maxlen=_MOST_ALARMS)
         self._found: MirrorResponse | None = None
         self.response: MirrorResponse | None = None
-        self._in_doubt, self._search_from = False, 0.0
+        self._in_doubt, self._search_from, self._settling = False, 0.0, 0
         self._adopt(response)
         _compile()
 
@@ -241,7 +242,7 @@ class Watcher:
         self._search_from = np.inf if response.dithered else self.frames + _SEARCH_EVERY
         if before is None or before.dithered != response.dithered:
             self._phase, self._block_began = 0, self.frames
-            self._judged_until = max(self._judged_until, self.frames - _STALE // 4)
+            self._judged_until, self._settling = self.frames, _SETTLING_BLOCKS
             self._gains.restart(dithered=response.dithered)
             self._echoes.start_block()
 
@@ -261,12 +262,14 @@ class Watcher:
         elif phase == BLOCK - 1:
             showed = gains.add(self._echoes.sums, self._echoes.precision(), self._block_began)
             self._echoes.start_block()
-            self._block_began, (common, error) = self.frames, gains.common()
+            self._block_began = self.frames if showed else self._block_began
+            self._settling -= 1
+            common, error = gains.common()
             dither = self._sent[(self.frames - 1) % len(self._sent), 1]
             began_dither = not response.dithered and (abs(dither) > 0).any()
             if showed and not began_dither and common + 3 * error > 0.5:
                 self._judged_until = self.frames
-            elif self._echoes.settled:
+            elif self._settling < 0:
                 self._adopt(None)
                 self._finder.restart()
                 self._finder.problem = _ECHO_GONE
