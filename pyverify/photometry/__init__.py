@@ -1,0 +1,1 @@
+"""Fluxes of sources in a real map: stacked, one by one, and at every pixel."""

@@ -1,0 +1,390 @@
+"""The mean amplitude of each group of positions, with all groups fitted together.
+
+The linear fit is Â = G⁻¹ Σ y(p), for the filtered map y and the groups' overlaps G. It is unbiased
+whatever the members' fluxes are. The score then takes one Newton step from there, on the map less
+that fit. The step D has a mean of zero if all members have one flux, and takes out much of the
+linear fit's noise. But the score saturates, so members that differ in flux bias D by some B. The
+answer is Â + wD, with the w between 0 and 1 that gives the least total error, B included.
+
+Each estimate is a sum Σ c·f(p) of a field f over the positions. Its variance over all shifts of the
+catalogue follows from the spectra of c and f, and allows for clustered positions. Sums over blocks
+of the map give a second variance, which holds the scatter of the fluxes too. The larger is used.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import fft
+from scipy.interpolate import CubicSpline
+from scipy.special import ndtri
+
+from pyverify.core.errors import InputError
+from pyverify.core.grid import power
+from pyverify.core.progress import track
+from pyverify.core.seeds import stream
+from pyverify.core.types import Booleans, Complexes, Floats, Integers
+from pyverify.photometry.points import Points, coefficients, forward, inverse, lattice
+from pyverify.photometry.scene import Scene
+from pyverify.photometry.scoring import Scorer, Scoring
+
+MAX_GROUPS = 500
+SCATTER = 0.5
+"""The scatter of the fluxes in a group that is allowed for by default, in dex."""
+
+NULLS = 16
+_FAINT, _SMALL_ERROR = 3.0, 0.3
+"""The score is tried on a mean under the first, whose error is under the second, in σ_MF."""
+
+_INJECTED = np.array([-2, -0.6, 0.6, 1.5, 3, 7])
+_MASKED = 10.0
+"""A member over this is about bright enough to be masked, and the score then misses it."""
+
+_DOUBT, _ALARM = 1.5, 2.5
+"""A step D that is more significant than the first raises the error, and past the second it moves
+the answer back to the linear fit. It shows that the fluxes scatter more than was allowed for."""
+
+_LEAST_ANGLE = 1e-3
+_RINGS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Joint:
+    """The linear fit of all groups. `labels` gives the group of each position."""
+
+    scene: Scene
+    points: Points
+    labels: Integers
+    names: list[str]
+
+    @cached_property
+    def inverse(self) -> Floats:
+        """G⁻¹, from a pass of each group's sources through the filter."""
+        scene, count = self.scene, len(self.names)
+        numbers = track(range(count), "Fitting the groups", count) if count > 4 else range(count)
+        models = (scene.model(self.points[self.labels == k], 1.0) for k in numbers)
+        gram = np.array([self.sums(scene.read(scene.filtered(x), self.points)) for x in models]).T
+        sizes = np.sqrt(np.abs(np.diag(gram)))
+        values, vectors = np.linalg.eigh((gram + gram.T) / 2 / np.outer(sizes, sizes))
+        if values[0] < _LEAST_ANGLE:
+            alike = [repr(self.names[k]) for k in np.flatnonzero(np.abs(vectors[:, 0]) > 0.3)]
+            raise InputError(
+                f"the groups {', '.join(alike)} lie at the same positions, so their fluxes cannot "
+                "be told apart. Give each source once, or stack those groups in separate runs."
+            )
+        return np.asarray(np.linalg.inv(gram))
+
+    def sums(self, values: Floats) -> Floats:
+        """The total of each group."""
+        return np.bincount(self.labels, values, len(self.names)).astype(float)
+
+    def solve(self, modes: Complexes) -> Floats:
+        """Each group's amplitude in a filtered map."""
+        return np.asarray(self.inverse @ self.sums(self.scene.read(modes, self.points)))
+
+    def model(self, amplitudes: Floats) -> Floats:
+        """The sources of all groups."""
+        return self.scene.model(self.points, amplitudes[self.labels])
+
+
+@dataclass(frozen=True, eq=False)
+class Mean:
+    """One group's answer, in units of σ_MF. Errors include the scatter of the fluxes.
+
+    Attributes:
+        noise_error: The part of `error` that is left if the fluxes are all alike.
+        share: The score's weight w.
+        doubtful: Whether the fluxes seem to scatter by more than was allowed for.
+        nulls: The same stack at shifted positions.
+    """
+
+    value: float
+    error: float
+    noise_error: float
+    linear: float
+    linear_error: float
+    share: float
+    doubtful: bool
+    nulls: Floats
+
+
+def null_shifts(width: float, seed: int) -> Floats:
+    """Steps (dy, dx) of 4 to 8 source widths, in directions all around."""
+    turns = (np.arange(NULLS) + stream(seed, "nulls").random()) * 2 * np.pi / NULLS
+    lengths = width * np.resize([4, 20 / 3, 16 / 3, 8], NULLS)
+    return np.column_stack([lengths * np.sin(turns), lengths * np.cos(turns)])
+
+
+def stack_groups(joint: Joint, removed: Floats, scoring: Scoring, scatter: float) -> list[Mean]:
+    """Each group's mean, where `removed` of it was taken out of the maps before."""
+    scene, points = joint.scene, joint.points
+    found = joint.solve(scene.filtered(scene.values))
+    residual = scene.values - joint.model(found)
+    noise, linear = _Noise(joint, null_shifts(scene.width, scoring.seed)), removed + found
+    whole = noise.field(scene.filtered(residual))
+    quiet = noise.field(scene.filtered(residual, "quiet")) if scene.bright.any() else whole
+
+    seen = noise.share(points.nearest(scene.information("quiet")))
+    tried = (seen > 0.5) & (np.diag(joint.inverse) < _SMALL_ERROR**2) & (not scoring.linear)
+    step = np.where(tried, quiet.total / np.maximum(seen, 0.5), 0)
+    tried &= np.abs(linear + step) < _FAINT
+    score = None
+    if tried.any():
+        residual -= joint.model(step)
+        scorer = scoring.get(scene, residual)
+        if scorer is not None or scene.bright.any():
+            modes = scene.filtered(residual, "quiet")
+            if scorer is not None:
+                modes += scorer.excess(scene, residual)
+            score = _Score(noise.field(modes), _Response(scorer, scene, residual, scoring.seed))
+            del modes
+    trusted = noise.share(points.nearest(scene.information("trusted"))) if score else seen
+
+    means = []
+    for k in range(len(linear)):
+        comb, terms = noise.comb(k), whole.terms
+        level = noise.covariance(comb, quiet.modes) / noise.quiet_share
+        linear_error = math.sqrt(max(level, noise.scatter(k, terms)))
+        value, nulls = float(linear[k]), whole.nulls[:, k]
+        weight, bias, doubtful = 0.0, 0.0, False
+        if score is not None and tried[k]:
+            response = seen[k] + trusted[k] * score.response.slope(comb)
+            change = float(step[k] + score.field.total[k] / response)
+            scored = score.field.modes / np.float32(response)
+            bias = score.response.bias(value + change, scatter)
+            weight, bias, doubtful = noise.blend(k, comb, whole, quiet, scored, change, bias)
+            scored *= np.float32(weight * math.sqrt(seen[k]))
+            scored += np.float32(1 - weight) * quiet.modes
+            level = noise.covariance(comb, scored) / noise.quiet_share
+            value += weight * change
+            terms = (1 - weight) * terms + weight / response * score.field.terms
+            nulls = (1 - weight) * nulls + weight / response * score.field.nulls[:, k]
+        error = math.sqrt(max(level, noise.scatter(k, terms)) + bias**2)
+        noise_error = math.sqrt(level + bias**2)
+        means.append(
+            Mean(value, error, noise_error, float(linear[k]), linear_error, weight, doubtful, nulls)
+        )
+    return means
+
+
+@dataclass(frozen=True, eq=False)
+class _Field:
+    """A filtered residual, as the errors need it.
+
+    Attributes:
+        total: What it adds to each group.
+        terms: Its value at each position, less the mean of that position's group.
+        nulls: `total` for each shift of the catalogue.
+        modes: Of the field in units of the local noise, scaled to give variances.
+    """
+
+    total: Floats
+    terms: Floats
+    nulls: Floats
+    modes: Complexes
+
+
+class _Noise:
+    """Variances of sums over the catalogue."""
+
+    def __init__(self, joint: Joint, shifts: Floats) -> None:
+        scene, points = joint.scene, joint.points
+        self._joint, self._shifts = joint, shifts
+        information = scene.information()
+        self._information = points.nearest(information).astype(float)
+        self._scale = np.divide(scene.known, np.sqrt(information, out=information), out=information)
+        self._scale /= math.sqrt(scene.known.sum() * scene.known.size)
+        self.quiet_share = max(scene.mask("quiet").sum() / scene.known.sum(), 0.05)
+        side = max(scene.spacing, math.sqrt(scene.known.sum() / 256))
+        self._blocks = [self._numbered(3 * scene.width), self._numbered(side)]
+
+    def _numbered(self, side: float) -> Integers:
+        points = self._joint.points
+        places = np.floor(points.y / side) * 2**24 + np.floor(points.x / side)
+        return np.unique(places, return_inverse=True)[1]
+
+    def share(self, information: Floats) -> Floats:
+        """The part of each group's information that this much at each position is."""
+        return self._joint.sums(information) / self._joint.sums(self._information)
+
+    def field(self, modes: Complexes) -> _Field:
+        """From the modes of a filtered residual, which are overwritten."""
+        joint, shape = self._joint, self._joint.scene.shape
+        spline = coefficients(modes, shape)
+        terms = joint.points.read(spline)
+        nulls = np.array([joint.sums(joint.points.shifted(*s).read(spline)) for s in self._shifts])
+        del spline
+        total = joint.inverse @ joint.sums(terms)
+        terms -= self._information * self.share(terms)[joint.labels]
+        plane = inverse(modes, shape)
+        plane *= self._scale
+        return _Field(total, terms, nulls @ joint.inverse.T, forward(plane))
+
+    def _influence(self, k: int) -> Floats:
+        return np.asarray(self._joint.inverse[k, self._joint.labels] * np.sqrt(self._information))
+
+    def comb(self, k: int) -> Complexes:
+        """The modes of the weights c with which group k reads a field."""
+        return self._joint.points.comb(self._influence(k), self._joint.scene.shape)
+
+    def covariance(self, comb: Complexes, first: Complexes, second: Complexes | None = None) -> float:
+        """Of the sums over two fields, or the variance of one, over all shifts of the comb."""
+        second, total = first if second is None else second, 0.0
+        twice = np.where(2 * np.arange(comb.shape[1]) % self._scale.shape[1] == 0, 1.0, 2.0)
+        for start in range(0, len(comb), 256):
+            rows = slice(start, start + 256)
+            cross = first[rows].real * second[rows].real + first[rows].imag * second[rows].imag
+            total += float((power(comb[rows]) * cross).sum(axis=0, dtype=float) @ twice)
+        return total
+
+    def scatter(self, k: int, terms: Floats) -> float:
+        """Group k's variance from its sums over blocks, where there are enough of them.
+
+        Small blocks serve a group that lies in a few clumps, and large ones hold whole objects.
+        """
+        joint, variances = self._joint, [0.0]
+        own = self._information * (joint.labels == k)
+        for blocks, least in zip(self._blocks, (1.8, 5), strict=True):
+            sizes = np.bincount(blocks, own)
+            count = sizes.sum() ** 2 / (sizes @ sizes)
+            if count >= least:
+                sums = np.bincount(blocks, joint.inverse[k, joint.labels] * terms)
+                student = 1 + 1 / (2 * (count - 1))
+                variances.append(float(sums @ sums) * count / (count - 1) * student**2)
+        return max(variances)
+
+    def blend(
+        self,
+        k: int,
+        comb: Complexes,
+        whole: _Field,
+        quiet: _Field,
+        scored: Complexes,
+        change: float,
+        bias: float,
+    ) -> tuple[float, float, bool]:
+        """The weight w of a step D, the bias that is left, and whether D itself is suspect."""
+        steady = self.covariance(comb, scored - quiet.modes) / self.quiet_share
+        step = scored - whole.modes
+        gain, spread = -self.covariance(comb, whole.modes, step), self.covariance(comb, step)
+        z = abs(change) / math.sqrt(max(steady, 1e-30))
+        if z > _DOUBT:
+            z = min(z, self._significance(k, comb, step, change))
+
+        def shown(threshold: float) -> float:
+            return change**2 * (1 - (threshold / max(z, threshold)) ** 2)
+
+        weight = float(np.clip(gain / (spread + bias**2 + shown(_ALARM) + 1e-30), 0, 1))
+        return weight, weight * math.sqrt(max(bias**2, shown(_DOUBT))), z > _ALARM
+
+    def _significance(self, k: int, comb: Complexes, step: Complexes, change: float) -> float:
+        """How rarely a shifted catalogue takes such a step, in Gaussian σ.
+
+        Chance hits on bright objects give the steps a long tail, which no variance describes.
+        """
+        scene = self._joint.scene
+        squares = self._joint.points.comb(self._influence(k) ** 2, scene.shape).conj()
+        squares *= forward(scene.known.astype(np.float32))
+        overlap = inverse(squares, scene.shape)
+        del squares
+        overlap /= overlap[0, 0]
+        steps = inverse(comb.conj() * step, scene.shape)
+        usable: Booleans = overlap > 0.5
+        near = np.arange(-math.ceil(2 * scene.width), math.ceil(2 * scene.width) + 1)
+        usable[near[:, None], near] = False
+        if not usable.any():
+            return math.inf
+        limit = abs(change) / math.sqrt(scene.known.sum() * scene.known.size)
+        steps *= math.copysign(1 / limit, change)
+        np.sqrt(np.maximum(overlap, 0, out=overlap), out=overlap)
+        return float(-ndtri(np.count_nonzero((steps > overlap) & usable) / usable.sum()))
+
+
+class _Response:
+    """How the score answers to sources, which is found by injecting them into the residual."""
+
+    def __init__(self, scorer: Scorer | None, scene: Scene, values: Floats, seed: int) -> None:
+        self._whole, self._seed = scene, seed
+        self._sample = None if scorer is None else scorer.sample(scene, values)[:3]
+        self._curves: dict[float, CubicSpline] = {}
+
+    @cached_property
+    def _rest(self) -> Complexes:
+        assert self._sample is not None
+        scorer, scene, values = self._sample
+        return scorer.excess(scene, values)
+
+    def _change(self, added: Floats) -> Complexes:
+        assert self._sample is not None
+        scorer, scene, values = self._sample
+        return scorer.excess(scene, values + added) - self._rest
+
+    @cached_property
+    def _slopes(self) -> tuple[Floats, Floats]:
+        """The edges of rings in |k|, and in each what the score adds to a response of 1."""
+        assert self._sample is not None
+        scene = self._sample[1]
+        probe = forward(stream(self._seed, "response").standard_normal(scene.shape, np.float32))
+        probe *= 0.05 / np.maximum(np.abs(probe), 1e-30) * math.sqrt(scene.known.size)
+        added = inverse(scene.source * probe, scene.shape)
+        k = _frequencies(scene.shape).ravel()
+        order = np.argsort(k)
+        shares = np.cumsum(np.sqrt(power(scene.source).sum(axis=0)).ravel()[order], dtype=float)
+        edges = np.interp((np.arange(1, _RINGS) / _RINGS) ** 2, shares / shares[-1], k[order])
+        extra, plain = (
+            np.bincount(np.digitize(k, edges), (modes * probe.conj()).real.ravel(), _RINGS)
+            for modes in (self._change(added), scene.filtered(added, "trusted"))
+        )
+        return edges, extra / np.maximum(plain, 1e-3 * plain.sum())
+
+    def slope(self, comb: Complexes) -> float:
+        """What the score adds to the response to faint sources that are laid out like that."""
+        if self._sample is None:
+            return 0.0
+        (edges, slopes), scene = self._slopes, self._whole
+        some = (..., *(slice(None, None, 1 + n // 1024) for n in scene.shape))
+        weights = power(comb[some]) * power(scene.source[some]).sum(axis=0)
+        rings = np.digitize(_frequencies(scene.shape, some[1:]), edges)
+        return max(float(np.average(slopes[rings], weights=weights)), -0.5)
+
+    def _curve(self, sign: float) -> CubicSpline:
+        """The mean response R(a) to one source, along amplitudes of that sign."""
+        if sign not in self._curves:
+            amplitudes = np.sort(np.r_[0, _INJECTED])
+            responses = amplitudes.copy()
+            if self._sample is not None:
+                scene = self._sample[1]
+                rng = stream(self._seed, "injections")
+                points = lattice(scene.mask("trusted"), 3.5 * scene.width, rng)
+                sources = np.float32(sign) * scene.model(points, 1.0)
+                unit = scene.read(scene.filtered(sources, "trusted"), points).sum()
+                for i in np.flatnonzero(amplitudes):
+                    change = self._change(float(amplitudes[i]) * sources)
+                    responses[i] += scene.read(change, points).sum() / unit
+            self._curves[sign] = CubicSpline(amplitudes, responses, bc_type="natural")
+        return self._curves[sign]
+
+    def bias(self, mean: float, scatter: float) -> float:
+        """|E R(a − mean)|/R′(0), for log-normal amplitudes that the score reads as `mean`."""
+        curve = self._curve(math.copysign(1, mean))
+        z, width = np.linspace(-5, 7, 241), scatter * math.log(10)
+        chances = np.exp(-(z**2) / 2)
+        ratios = np.exp(width * z)
+        ratios /= np.average(ratios, weights=chances)
+        bias = 0.0
+        for _ in range(3):
+            offsets = (abs(mean) + bias) * (ratios - 1)
+            responses = curve(np.clip(offsets, _INJECTED[0], _INJECTED[-1])) * (offsets < _MASKED)
+            bias = abs(np.average(responses, weights=chances)) / max(float(curve(0, 1)), 0.5)
+        return bias
+
+
+@dataclass(frozen=True, eq=False)
+class _Score:
+    field: _Field
+    response: _Response
+
+
+def _frequencies(shape: tuple[int, int], some: tuple[slice, ...] = (slice(None),) * 2) -> Floats:
+    return np.asarray(np.hypot(fft.fftfreq(shape[0])[some[0], None], fft.rfftfreq(shape[1])[some[1]]))
