@@ -24,6 +24,7 @@ from pyverify.data.map_files import files_named
 from pyverify.data.reading import MapOptions
 from pyverify.estimators.certification.result import Certification
 from pyverify.information.result import Ceiling
+from pyverify.noise.bands.noise import BandNoise
 from pyverify.noise.interface import Noise
 from pyverify.noise.modelled import ModelNoise
 
@@ -96,8 +97,8 @@ class NoiseTask(Task):
             depth=self.depth,
         )
         noise = resolve_noise(self.noise, **options)
-        if isinstance(noise, ModelNoise):
-            return ModelNoise(model(noise.model, **self.model))
+        if isinstance(noise, ModelNoise | BandNoise):
+            return resolve_noise(model(noise.model, **self.model))
         if self.model:
             raise InputError(f"{self.noise} is a file of maps, so it has no model to change")
         return noise
@@ -107,7 +108,9 @@ class NoiseTask(Task):
         noise = self.resolved()
         noise.templates(self.shapes)
         digests, names = {}, [*self.shapes, self.beam, self.mask, self.depth]
-        if isinstance(noise, ModelNoise):
+        if isinstance(noise, BandNoise):
+            digests["model"] = hashlib.sha256(noise.model.model_dump_json().encode()).hexdigest()
+        elif isinstance(noise, ModelNoise):
             own = noise.model
             image = own.beam.image.values.tobytes() if isinstance(own.beam, ImageBeam) else b""
             digests["model"] = hashlib.sha256(own.model_dump_json().encode() + image).hexdigest()
@@ -174,9 +177,9 @@ class CeilingTask(NoiseTask):
     def inputs(self) -> dict[str, str]:
         """The noise's, once the rungs are known to exist."""
         if self.rungs:
-            from pyverify.score.fields import RUNGS
+            from pyverify.score.fields import LINEAR, RUNGS
 
-            if unknown := [name for name in self.rungs if name not in RUNGS]:
+            if unknown := [name for name in self.rungs if name not in (LINEAR, *RUNGS)]:
                 raise unknown_name("rung", unknown[0], RUNGS)
         return super().inputs()
 
