@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from pyverify.core.errors import InputError, unknown_name
-from pyverify.core.output import check_writable, replacing
+from pyverify.core.output import check_writable, note_input, replacing
 from pyverify.core.types import Integers
 from pyverify.data.arrays import split_selector
 from pyverify.data.positions import Positions, find_positions, is_position_header
@@ -141,6 +141,7 @@ def _read_file(given: str | PathLike[str]) -> Catalogue:
     path, selector = split_selector(given)
     if not path.is_file():
         raise InputError(f"no such catalogue: {path}", path)
+    note_input(path)
     if (kind := _format(path)) is None:
         return _read_delimited(path)
     options: dict[str, Any] = {}

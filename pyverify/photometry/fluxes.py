@@ -119,7 +119,7 @@ class Meter:
         """A meter for maps with this noise."""
         scene, meter = Scene.of(maps, template), cls(template, Scoring(effort, seed))
         meter._preparation = scene.prepared.preparation
-        meter.scoring.linear = meter._preparation.counts
+        meter.scoring.begin(scene)
         scorer = meter.scoring.get(scene, scene.values)
         meter.scoring.linear = scorer is None
         if scorer is not None:
@@ -130,7 +130,7 @@ class Meter:
     def __call__(self, maps: Dataset, index: Integers, x: Floats, y: Floats) -> Fluxes:
         """Measure sources at (x, y) of the maps with those indices."""
         scene = Scene.of(maps, self.template, self._preparation)
-        self.scoring.linear |= scene.prepared.preparation.counts
+        self.scoring.begin(scene)
         everywhere = scene.place(index, x, y)
         seen = everywhere.nearest(scene.information(weighted=False))
         fitted = seen > _FITTED
@@ -163,10 +163,11 @@ class Meter:
         mismatch = self._mismatch(scene) / _VISIBLE
         alone &= np.abs(linear) * mismatch < 3 * errors
         correction, weights, calibration = np.zeros(len(points)), 0.0 * errors, _Calibration()
-        if alone.any() and (scorer := self.scoring.get(scene, residual)) is not None:
+        wanted = alone.any() or self.scoring.required
+        if wanted and (scorer := self.scoring.get(scene, residual)) is not None:
             seed = self.scoring.seed
             calibration = self._calibration or _calibrate(scorer, scene, residual, points, seed)
-            if calibration.explained:
+            if calibration.explained and alone.any():
                 steps = _noise_guesses(scorer, scene, residual, points[alone], errors[alone])
                 correction[alone] = errors[alone] * (calibration.offset + calibration.slope * steps)
                 weights = alone / (1 + ((linear - correction) / errors * mismatch) ** 4)
@@ -216,10 +217,7 @@ class _Linear:
                 "crowded for a flux each. Use `stack` for their mean, or keep the brighter ones."
             )
         if not len(points):
-            raise InputError(
-                "every position lies in a hole of the map, or within "
-                f"{scene.prepared.preparation.reach} pixels of a hole or an edge"
-            )
+            raise scene.nothing_usable()
         self._scene, self._points, grid = scene, points, scene.stamp_grid
         overlaps = (scene.profile * grid.size).astype(np.complex64)
         size = np.abs(inverse(overlaps.copy(), grid.shape))

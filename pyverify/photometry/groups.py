@@ -97,6 +97,7 @@ class Mean:
         share: The score's weight w.
         doubtful: Whether the fluxes seem to scatter by more than was allowed for.
         nulls: The same stack at shifted positions.
+        level: The matched filter's error for one source, as measured on the residual.
     """
 
     value: float
@@ -107,6 +108,7 @@ class Mean:
     share: float
     doubtful: bool
     nulls: Floats
+    level: float
 
 
 def null_shifts(width: float, seed: int) -> Floats:
@@ -130,7 +132,7 @@ def stack_groups(joint: Joint, removed: Floats, scoring: Scoring, scatter: float
     step = np.where(tried, quiet.total / np.maximum(seen, 0.5), 0)
     tried &= np.abs(linear + step) < _FAINT
     score = None
-    if tried.any():
+    if tried.any() or scoring.required:
         residual -= joint.model(step)
         scorer = scoring.get(scene, residual)
         if scorer is not None or scene.bright.any():
@@ -141,6 +143,7 @@ def stack_groups(joint: Joint, removed: Floats, scoring: Scoring, scatter: float
             del modes
     trusted = noise.share(points.nearest(scene.information("trusted"))) if score else seen
 
+    single = math.sqrt(noise.covariance(np.ones_like(quiet.modes), quiet.modes) / noise.quiet_share)
     means = []
     for k in range(len(linear)):
         comb, terms = noise.comb(k), whole.terms
@@ -162,9 +165,8 @@ def stack_groups(joint: Joint, removed: Floats, scoring: Scoring, scatter: float
             nulls = (1 - weight) * nulls + weight / response * score.field.nulls[:, k]
         error = math.sqrt(max(level, noise.scatter(k, terms)) + bias**2)
         noise_error = math.sqrt(level + bias**2)
-        means.append(
-            Mean(value, error, noise_error, float(linear[k]), linear_error, weight, doubtful, nulls)
-        )
+        matched = float(linear[k]), linear_error
+        means.append(Mean(value, error, noise_error, *matched, weight, doubtful, nulls, single))
     return means
 
 

@@ -110,6 +110,18 @@ class Scene:
         """(ny, nx)."""
         return self.known.shape[0], self.known.shape[1]
 
+    @property
+    def notes(self) -> list[str]:
+        """What was done to the maps."""
+        return list(self.prepared.notes)
+
+    def nothing_usable(self) -> InputError:
+        """The error for a catalogue that lies on the maps, but on no usable pixel."""
+        return InputError(
+            f"every position on {self.prepared.maps.name} lies in a hole or a masked part, or "
+            f"within {self.prepared.preparation.reach} pixels of one or of an edge"
+        )
+
     def place(self, maps: Integers, x: Floats, y: Floats) -> Points:
         """Positions in those maps, on the canvas."""
         return Points(y + self.corners[maps, 0], x + self.corners[maps, 1])

@@ -202,6 +202,7 @@ class Scoring:
     Attributes:
         linear: Use the linear filter alone.
         scorer: A saved score, or the one that was fitted.
+        required: Fit one even if it is not needed, as it is to be saved.
         note: Why there is none, if one was wanted.
     """
 
@@ -209,7 +210,18 @@ class Scoring:
     seed: int = 0
     linear: bool = False
     scorer: Scorer | None = None
+    required: bool = False
     note: str | None = None
+
+    def begin(self, scene: Scene) -> None:
+        """Photon counts are not additive noise, and only the linear filter suits them."""
+        if scene.prepared.preparation.counts:
+            self._go_without("The map holds photon counts, which a score does not suit.")
+
+    def _go_without(self, reason: str) -> None:
+        if self.required:
+            raise InputError(f"there is no score to save. {reason}")
+        self.linear, self.note = True, f"Only the matched filter was used. {reason}"
 
     def get(self, scene: Scene, values: Floats) -> Scorer | None:
         """The score for a scene whose noise is `values`, or None if it would add nothing."""
@@ -218,10 +230,9 @@ class Scoring:
         if self.scorer is None:
             self.scorer = Scorer.fit(scene, values, self.effort, self.seed)
         if self.scorer is None:
-            self.linear = True
-            self.note = (
-                "The map is too small to fit a score on, so the linear filter was used. "
-                "A score from a larger field of the same survey can be given with --score."
+            self._go_without(
+                "The map is too small to fit a score on. One from a larger field of the same "
+                "survey can be given with --score."
             )
         return None if self.scorer is None or self.scorer.is_linear else self.scorer
 
