@@ -18,6 +18,7 @@ from pyverify.cli.ceiling import ceiling
 from pyverify.cli.certify import certify
 from pyverify.cli.models import models
 from pyverify.cli.observe import observe
+from pyverify.cli.photometry import filter, measure, stack
 from pyverify.cli.prove import prove
 from pyverify.cli.register import register
 from pyverify.cli.simulate import simulate
@@ -33,6 +34,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+for command in (stack, measure, filter):
+    app.command()(command)
 for command in (ceiling, certify, train, register, observe, simulate, models, battery, prove):
     app.command()(command)
 app.add_typer(campaign)

@@ -92,10 +92,11 @@ def stack_catalogue(
     removed = np.zeros(len(live))
     if scene.outshone(joint.points, found[joint.labels]):
         removed = found * scene.sigma
-        rest = scene.less(joint.points, removed[joint.labels])
+        sources = scene.planes(joint.points, removed[joint.labels])
         parts = joint.points, joint.labels, joint.names
         del scene, joint
-        scene = Scene.of(rest, template)
+        scene = Scene.of(maps, template, sources=sources)
+        del sources
         joint = Joint(scene, *parts)
     means = stack_groups(joint, removed / scene.sigma, scoring, scatter)
 

@@ -12,7 +12,6 @@ from enum import IntFlag
 from typing import Self
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 from scipy.sparse.linalg import LinearOperator, gmres
 
 from pyverify.core.beams import NO_BEAM
@@ -35,6 +34,7 @@ from pyverify.photometry.points import (
 )
 from pyverify.photometry.scene import Scene
 from pyverify.photometry.scoring import Scorer, Scoring
+from pyverify.score.uses import SHIFTS, likelihood_mean
 
 POSITION_ERROR = 0.12
 """The default error of a position along each axis, as a part of the beam's FWHM."""
@@ -50,7 +50,6 @@ _BLENDED = 1.1
 _CROWDED = 0.8
 """The most rows for each independent beam."""
 
-_SHIFTS = np.array([-3.5, -2, -1, 0, 1, 2, 3.5])
 _BLANKS = 2000
 
 
@@ -141,9 +140,10 @@ class Meter:
         clear = np.abs(found) > 2 * fit.errors
         if scene.outshone(points[clear], found[clear]):
             removed = found * clear * scene.sigma
-            rest = scene.less(points, removed)
+            sources = scene.planes(points, removed)
             del scene, fit
-            scene = Scene.of(rest, self.template, self._preparation)
+            scene = Scene.of(maps, self.template, self._preparation, sources)
+            del sources
             fit = _Linear(scene, points)
             found = fit.solve()
         self.scene = scene
@@ -299,21 +299,15 @@ def _noise_guesses(
 ) -> Floats:
     """δ: the mean noise in each linear fit, given the rest of the map, in units of its error.
 
-    With the noise at s, the map would be the residual plus s sources. The score there is the slope
-    of −log p(s), and so a few values of s give p.
+    Were a source s brighter than its fit, the noise would be the residual less s sources. The score
+    of that is the slope of the log likelihood, so a few values of s give the likelihood.
     """
-    sources, slopes = scene.model(points, errors), []
-    for shift in _SHIFTS:
-        extra = scorer.excess(scene, residual + np.float32(shift) * sources, points)
-        slopes.append(shift + scene.read(extra, points) * errors)
-    line = np.linspace(_SHIFTS[0], _SHIFTS[-1], 57)
-    integrals = CubicSpline(_SHIFTS, np.eye(len(_SHIFTS))).antiderivative()(line)
-    guesses = []
-    for part in np.array_split(np.array(slopes), 1 + len(points) // 2**16, axis=1):
-        logs = integrals @ part
-        chances = np.exp(logs.min(axis=0) - logs)
-        guesses.append(line @ chances / chances.sum(axis=0))
-    return np.concatenate(guesses)
+    sources, slopes = scene.model(points, errors), np.empty((len(points), len(SHIFTS)))
+    for number, shift in enumerate(SHIFTS):
+        extra = scorer.excess(scene, residual - np.float32(shift) * sources, points)
+        slopes[:, number] = scene.read(extra, points) * errors - shift
+    parts = np.array_split(slopes, 1 + len(points) // 2**12)
+    return -np.concatenate([likelihood_mean(part) for part in parts])
 
 
 def _calibrate(

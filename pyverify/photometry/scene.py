@@ -31,6 +31,7 @@ MAX_PIXELS = 2**28
 """In all maps and bands together."""
 
 _STAMP = 1024
+_HALO = 64
 _LEVEL_WIDTHS = 16
 _SCORE_MARGIN = 3
 _SAMPLE_SIDE = 768
@@ -66,15 +67,21 @@ class Scene:
     _levels: dict[Area, list[Level]] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, maps: Dataset, template: Template, preparation: Preparation | None = None) -> Self:
-        """Prepare the maps, with their own noise or with a preparation that was fitted before."""
+    def of(
+        cls,
+        maps: Dataset,
+        template: Template,
+        preparation: Preparation | None = None,
+        sources: Planes | None = None,
+    ) -> Self:
+        """Prepare the maps less any `sources`, for their own noise or for one fitted before."""
         size = len(maps) * len(maps.bands) * math.prod(maps.shape)
         if size > MAX_PIXELS:
             raise InputError(
                 f"{maps.name} has {size:,} pixels in all maps and bands, and the limit for "
                 f"photometry is {MAX_PIXELS:,}. Cut it into parts."
             )
-        prepared = prepare(maps, preparation=preparation)
+        prepared = prepare(maps, preparation=preparation, subtract=sources)
         prepared.check(template)
         width = max(2.0, *(template.width(band.beam or NO_BEAM) for band in maps.bands))
         cell = np.array(maps.shape) + math.ceil(4 * width)
@@ -83,11 +90,12 @@ class Scene:
         shape = [fft.next_fast_len(int(n), real=True) for n in corners.max(axis=0) + cell]
         values = np.zeros((len(maps.bands) - (maps.null is not None), *shape), np.float32)
         masks, weights = np.zeros((4, *shape), bool), None
-        for part in prepared.fields(keep_sources=True, halo=0 if maps.null is None else 32):
-            core, grid = (..., *part.core), Grid(part.known.shape)
-            start = corners[part.origin[0]] + part.origin[1:]
-            spans = (range(n)[own] for n, own in zip(grid.shape, part.core, strict=True))
-            place = (..., *(slice(a + b.start, a + b.stop) for a, b in zip(start, spans, strict=True)))
+        for part in prepared.fields(keep_sources=True, halo=_HALO):
+            (index, *start), grid = part.origin, Grid(part.known.shape)
+            first = np.maximum([own.start for own in part.core], np.negative(start))
+            last = np.minimum([own.stop for own in part.core], np.subtract(maps.shape, start))
+            shift = corners[index] + start
+            core, place = ((..., *map(slice, first + x, last + x)) for x in (0, shift))
             whitened, depth = part.whitened, part.weights
             if (nulled := prepared.nulled(template, grid)) is not None:
                 whitened = grid.inverse(_without(nulled, grid.forward(whitened))) * part.known
@@ -96,8 +104,7 @@ class Scene:
             if depth is not None:
                 weights = np.ones_like(values) if weights is None else weights
                 weights[place] = depth[core]
-            valid = np.isfinite(part.cleaned).all(axis=0) & ~part.filled
-            own = (valid, part.known & ~part.filled, part.filled & part.known, part.sources)
+            own = (part.usable, part.known & ~part.filled, part.filled & part.known, part.sources)
             masks[place] = [mask[core] for mask in own]
         valid, known, filled, bright = masks
         spacing = _LEVEL_WIDTHS * width
@@ -112,8 +119,8 @@ class Scene:
 
     @property
     def notes(self) -> list[str]:
-        """What was done to the maps."""
-        return list(self.prepared.notes)
+        """What was done to the maps. Bright objects and edges are treated otherwise here."""
+        return [x.text for x in self.prepared.findings if x.step not in ("sources", "edges")]
 
     def nothing_usable(self) -> InputError:
         """The error for a catalogue that lies on the maps, but on no usable pixel."""
@@ -249,15 +256,12 @@ class Scene:
         filtered = inverse(self.filtered(self.model(points, amplitudes)), self.shape)
         return float(np.vdot(filtered, filtered)) > 0.02 * int(self.known.sum())
 
-    def less(self, points: Points, amplitudes: Floats) -> Dataset:
-        """The maps without those sources, whose amplitudes are in units of the template's."""
+    def planes(self, points: Points, amplitudes: Floats) -> Planes:
+        """Sources as the maps show them, for amplitudes in units of the template's."""
         shown = self.prepared.shown(self.template, self.stamp_grid)
         modes = self.spread(self.stamp_grid.inverse(shown))
         modes *= points.comb(amplitudes, self.shape)
-        sources = inverse(modes, self.shape)
-        sources[:, ~self.valid] = np.nan
-        maps = self.prepared.maps
-        return replace(maps, values=_Difference(maps.values, sources, self.corners))
+        return _Canvas(inverse(modes, self.shape), self.corners, self.prepared.maps.values.shape)
 
     def _weights(self, area: Area) -> np.ndarray:
         mask = self.mask(area)[None]
@@ -275,21 +279,16 @@ class Scene:
 
 
 @dataclass(frozen=True, eq=False)
-class _Difference:
-    """Maps, less the sources on a canvas."""
+class _Canvas:
+    """A canvas, read as the maps that lie on it."""
 
-    maps: Planes
-    sources: Floats
+    values: Floats
     corners: Integers
-
-    @property
-    def shape(self) -> tuple[int, int, int, int]:
-        return self.maps.shape
+    shape: tuple[int, int, int, int]
 
     def read(self, index: int, rows: slice, columns: slice) -> Floats:
         (top, left), (ny, nx) = self.corners[index], self.shape[2:]
-        own = self.sources[:, top : top + ny, left : left + nx]
-        return self.maps.read(index, rows, columns) - own[:, rows, columns]
+        return self.values[:, top : top + ny, left : left + nx][:, rows, columns].astype(float)
 
 
 def _without(nulled: Complexes, modes: Complexes) -> Complexes:

@@ -19,7 +19,7 @@ from pyverify.core.grid import Grid
 from pyverify.core.seeds import stream
 from pyverify.core.threads import serial_blas, thread_map
 from pyverify.core.types import Booleans, Complexes, Floats, Integers
-from pyverify.data.preparation.tiles import MIN_GROUPS, fade_in
+from pyverify.data.preparation.tiles import MARGIN, MIN_GROUPS, fade_in, layout
 from pyverify.noise.samples import Split, StoredSample
 from pyverify.photometry.points import Points
 from pyverify.photometry.scene import Scene
@@ -27,7 +27,6 @@ from pyverify.score.fields import Score
 from pyverify.score.ladder import fit_scores
 
 _FOLDS = 3
-_MARGIN = 6
 _BATCH_PIXELS = 2**16
 _EXTREME = 30.0
 """Whitened values are cut off here. They belong to bright objects, where the score is not used."""
@@ -54,9 +53,7 @@ class Scorer:
     @classmethod
     def fit(cls, scene: Scene, values: Floats, effort: Effort, seed: int) -> Self | None:
         """Fit on `values`, the scene's noise. None if there are too few blocks to check a fit."""
-        context = 4 * max(4, round(scene.width / 3))
-        length = 16 * int(np.clip(math.sqrt(scene.known.sum() / 100) // 16, 2, 6))
-        side, rng = max(length, 2 * context), stream(seed, "blocks")
+        (side, context), rng = layout(scene.width, int(scene.known.sum())), stream(seed, "blocks")
         owners = rng.integers(_FOLDS, size=[-(-n // side) for n in scene.shape])
         blank = cls(side, context, len(values), owners, [])
         block = np.pad(np.ones((side, side), bool), context)
@@ -65,7 +62,7 @@ class Scorer:
         chosen, fades = [], []
         for place in rng.permutation(np.argwhere(owners >= 0)):
             inside = blank._cut(quiet, place[None])[0]
-            fade = fade_in(inside, _MARGIN) if inside.any() else np.zeros(block.shape)
+            fade = fade_in(inside, MARGIN) if inside.any() else np.zeros(block.shape)
             if np.mean(fade[block] == 1) >= 0.1:
                 chosen.append(place)
                 fades.append(fade)
