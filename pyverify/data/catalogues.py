@@ -230,7 +230,7 @@ def _units(body: list[Row], header: list[str]) -> list[Any]:
 
     found: list[Any] = []
     while body and not any(re.match(r"[-+−]?[.,]?\d", cell) for cell in body[0].cells):
-        cells = [cell.strip("[]()\"") for cell in body[0].cells] + [""] * len(header)
+        cells = [cell.strip('[]()"') for cell in body[0].cells] + [""] * len(header)
         if re.search(r"\b(deg(rees?)?|rad|pix(els?)?|px|h:m:s)\b", " ".join(cells)):
             found = [units.Unit(x, parse_strict="silent") if x else None for x in cells]
         elif "".join(cells).strip("-="):

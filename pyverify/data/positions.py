@@ -122,7 +122,9 @@ def _declared(table: Any) -> dict[str, str]:
 
 def _pairs(spelling: _Spelling, names: dict[str, str]) -> list[tuple[str, str]]:
     """The heads that fit, with the shortest first."""
-    heads = sorted((x for x in names if not _NO_POSITION.search(names[x].removesuffix("_d"))), key=len)
+    heads = sorted(
+        (x for x in names if not _NO_POSITION.search(names[x].removesuffix("_d"))), key=len
+    )
     first, second = (
         [(head, match.groups()) for head in heads if (match := re.fullmatch(pattern, names[head]))]
         for pattern in (spelling.first, spelling.second)
@@ -195,7 +197,9 @@ def _numbers(column: Any, head: str, name: str, sexagesimal: float | None) -> tu
             continue
         match = _SEXAGESIMAL.fullmatch(cell) if sexagesimal else None
         try:
-            values[row] = _angle(match, sexagesimal or 1) if match else float(cell.replace("−", "-"))
+            values[row] = (
+                _angle(match, sexagesimal or 1) if match else float(cell.replace("−", "-"))
+            )
         except ValueError:
             raise InputError(
                 f"{name}, row {row + 1}: {head} is {cell[:40]!r}, which is not a position", cell

@@ -210,7 +210,11 @@ def measure_catalogue(
         for old, new in renamed.items()
     ]
     if abs(fluxes.loss) > 0.01:
-        shape = "wider than the template, or off their positions" if fluxes.loss > 0 else "narrower than the template"
+        shape = (
+            "wider than the template, or off their positions"
+            if fluxes.loss > 0
+            else "narrower than the template"
+        )
         notes.append(
             f"The bright sources are {shape}. Their fluxes may be too "
             f"{'low' if fluxes.loss > 0 else 'high'} by {abs(fluxes.loss):.0%}, which every error "
@@ -298,13 +302,19 @@ def _peaks(filtered: Filtered, units: _Units, threshold: float, seed: int) -> di
     shares = [x.found.value for x in steps]
     table["completeness"] = np.interp(table["snr"], [x.amplitude for x in steps], shares)
     ratios = [
-        None if not (x.measured and x.amplitude) else _scaled(x.measured.value, x.measured.error, 1 / x.amplitude)
+        None
+        if not (x.measured and x.amplitude)
+        else _scaled(x.measured.value, x.measured.error, 1 / x.amplitude)
         for x in steps
     ]
     curve = [(x.amplitude, r.value) for x, r in zip(steps, ratios, strict=True) if r is not None]
-    table["boosting"] = np.interp(table["snr"], *np.array(curve).T, right=1) if curve else np.nan * error
+    table["boosting"] = (
+        np.interp(table["snr"], *np.array(curve).T, right=1) if curve else np.nan * error
+    )
     injections = [
-        Injection(peak=x.amplitude * filtered.levels[0] * scale, completeness=x.found, boosting=ratio)
+        Injection(
+            peak=x.amplitude * filtered.levels[0] * scale, completeness=x.found, boosting=ratio
+        )
         for x, ratio in zip(steps, ratios, strict=True)
     ]
     return {

@@ -12,7 +12,7 @@ from pyverify.core.estimate import Estimate
 from pyverify.core.progress import track
 from pyverify.core.seeds import stream
 from pyverify.core.types import Booleans, Floats
-from pyverify.photometry.points import Points, inverse, lattice
+from pyverify.photometry.points import Points, coefficients, forward, inverse, lattice
 from pyverify.photometry.scene import Scene
 from pyverify.photometry.scoring import Scorer
 
@@ -60,7 +60,9 @@ class Filtered:
         ratio = scored = inverse(scene.filtered(values, level="quiet"), scene.shape)
         ratio *= error
         if scorer is not None:
-            scored = inverse(scene.filtered(values, "quiet") + scorer.excess(scene, values), scene.shape)
+            scored = inverse(
+                scene.filtered(values, "quiet") + scorer.excess(scene, values), scene.shape
+            )
             scored *= error
         levels = levels or (rms(ratio), rms(scored))
         amplitude = ratio * error
@@ -94,14 +96,14 @@ class Filtered:
 
     def amplitude_at(self, points: Points) -> Floats:
         """The amplitude between pixels."""
-        places = [points.y, points.x]
-        return np.asarray(ndimage.map_coordinates(self.amplitude, places, np.float32, 3, "grid-wrap"))
+        spline = coefficients(forward(self.amplitude / self.error), self.scene.shape)
+        return np.asarray(points.read(spline) * points.nearest(self.error))
 
     def false_peaks(self, heights: Floats) -> Floats:
         """How many peaks of noise the whole map should have over each height.
 
         That is the larger of the count for Gaussian noise, from the Euler characteristic, and the
-        number of troughs that are as deep. Real sources make no troughs but those of their rings,
+        number of the matched filter's troughs that are as deep. Real sources make no troughs but those of their rings,
         so troughs on bright objects are left out.
         """
         scene, grid = self.scene, self.scene.stamp_grid
@@ -109,7 +111,7 @@ class Filtered:
         roughness = math.sqrt(np.linalg.det(grid.total(k[:, None] * k * scene.profile)))
         density = roughness * heights * np.exp(-(heights**2) / 2) / (2 * np.pi) ** 1.5
         gaussian = density * self.shown.sum() * (1 if self.scorer is None else 2)
-        depth = np.maximum(-self.amplitude / self.error, -self.significance) * scene.mask("quiet")
+        depth = -self.amplitude / self.error * scene.mask("quiet")
         troughs = np.sort(depth[_maxima(depth, heights.min(initial=np.inf), scene.width)])
         return np.asarray(np.maximum(gaussian, len(troughs) - np.searchsorted(troughs, heights)))
 

@@ -40,7 +40,9 @@ def _images(result: Stack) -> Figure:
     for number, (name, pair) in enumerate(result.images.items()):
         row, column = divmod(number, across)
         limit = np.abs(pair).max()
-        for axes, image, title in zip(panels[2 * row :, column], pair, (name, "null"), strict=False):
+        for axes, image, title in zip(
+            panels[2 * row :, column], pair, (name, "null"), strict=False
+        ):
             axes.imshow(image, origin="lower", cmap="RdBu_r", vmin=-limit, vmax=limit)
             axes.set_title(title[:24], fontsize=9, parse_math=False)
     return figure

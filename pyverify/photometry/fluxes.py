@@ -258,7 +258,9 @@ def _noise_levels(scene: Scene, modes: Complexes, points: Points) -> tuple[float
     squares = inverse(modes.copy(), scene.shape)
     squares **= 2
     squares /= scene.information()
-    overlap = scene.spread(scene.stamp_grid.inverse(scene.profile)[None] ** 2 * scene.stamp_grid.size)[0]
+    overlap = scene.spread(
+        scene.stamp_grid.inverse(scene.profile)[None] ** 2 * scene.stamp_grid.size
+    )[0]
     local = scene.read(forward(squares) * overlap, points) / scene.beam_area
     overlap *= points.comb(1.0, scene.shape)
     some = (slice(None, None, 1 + min(scene.shape) // 1024),) * 2
@@ -283,7 +285,9 @@ def _misfits(
     mean = float(grid.total(scene.profile * q))
     variance = float(grid.total(scene.profile * (q - mean) ** 2))
     around = sum(points.shifted(*(step * x)).read(spline) for x in np.r_[np.eye(2), -np.eye(2)])
-    lost = (around - 4 * points.read(spline)) / points.nearest(scene.information()) * mean / variance
+    lost = (
+        (around - 4 * points.read(spline)) / points.nearest(scene.information()) * mean / variance
+    )
     doubt = noise * mean / math.sqrt(variance)
     bright, loss = np.abs(amplitudes) > 8 * noise, 0.0
     if bright.sum() >= 3:

@@ -230,7 +230,9 @@ class _Noise:
         """The modes of the weights c with which group k reads a field."""
         return self._joint.points.comb(self._influence(k), self._joint.scene.shape)
 
-    def covariance(self, comb: Complexes, first: Complexes, second: Complexes | None = None) -> float:
+    def covariance(
+        self, comb: Complexes, first: Complexes, second: Complexes | None = None
+    ) -> float:
         """Of the sums over two fields, or the variance of one, over all shifts of the comb."""
         second, total = first if second is None else second, 0.0
         twice = np.where(2 * np.arange(comb.shape[1]) % self._scale.shape[1] == 0, 1.0, 2.0)
@@ -389,4 +391,6 @@ class _Score:
 
 
 def _frequencies(shape: tuple[int, int], some: tuple[slice, ...] = (slice(None),) * 2) -> Floats:
-    return np.asarray(np.hypot(fft.fftfreq(shape[0])[some[0], None], fft.rfftfreq(shape[1])[some[1]]))
+    return np.asarray(
+        np.hypot(fft.fftfreq(shape[0])[some[0], None], fft.rfftfreq(shape[1])[some[1]])
+    )

@@ -97,7 +97,9 @@ def unblending(
 
     def solve(rows: range) -> tuple[Floats, Integers, Integers, Floats, Floats]:
         places = tree.data[rows.start : rows.stop]
-        distances, near = map(np.asarray, tree.query(places, _NEIGHBOURS, distance_upper_bound=reach))
+        distances, near = map(
+            np.asarray, tree.query(places, _NEIGHBOURS, distance_upper_bound=reach)
+        )
         # Among rows at one position, the tree need not list a row's own first.
         own = np.array(rows)[:, None]
         near = np.where(near == own, near[:, :1], near)

@@ -30,6 +30,11 @@ Area = Literal["known", "quiet", "trusted"]
 MAX_PIXELS = 2**28
 """In all maps and bands together."""
 
+_FATAL = {
+    "pattern": "the maps share a pattern, so they are not independent fields. Average them into "
+    "one map first, or give --sed if they are bands",
+    "scales": "each map was divided by its own scatter or range, so they have lost their unit",
+}
 _STAMP = 1024
 _HALO = 64
 _LEVEL_WIDTHS = 16
@@ -83,6 +88,9 @@ class Scene:
             )
         prepared = prepare(maps, preparation=preparation, subtract=sources)
         prepared.check(template)
+        for finding in prepared.findings:
+            if finding.step in _FATAL:
+                raise InputError(f"no flux can be measured in {maps.name}: {_FATAL[finding.step]}")
         width = max(2.0, *(template.width(band.beam or NO_BEAM) for band in maps.bands))
         cell = np.array(maps.shape) + math.ceil(4 * width)
         across = math.ceil(math.sqrt(len(maps)))
@@ -109,7 +117,17 @@ class Scene:
         valid, known, filled, bright = masks
         spacing = _LEVEL_WIDTHS * width
         return cls(
-            prepared, template, values, weights, valid, known, filled, bright, corners, width, spacing
+            prepared,
+            template,
+            values,
+            weights,
+            valid,
+            known,
+            filled,
+            bright,
+            corners,
+            width,
+            spacing,
         )
 
     @property
@@ -197,7 +215,9 @@ class Scene:
             np.subtract(plane, levels[own](plane * weights[own]), out=result[band])
         return result
 
-    def filtered(self, values: Floats, area: Area = "known", level: Area | None = None) -> Complexes:
+    def filtered(
+        self, values: Floats, area: Area = "known", level: Area | None = None
+    ) -> Complexes:
         """The modes of t ⋆ w(x − level) for the pixels in `area`, where the level is fitted too."""
         weighted = self.levelled(values, level or area)
         weighted *= self._weights(area)

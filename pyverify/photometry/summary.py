@@ -18,7 +18,14 @@ def summarise_stack(result: Stack) -> Summary:
     """The answer first, then a row a group."""
     measured = [group for group in result.groups if group.peak is not None]
     factor, flux_unit = _flux_unit([group.flux for group in measured])
-    columns = ["group", "sources", _headed("peak", result), "matched filter", "S/N", "score's weight"]
+    columns = [
+        "group",
+        "sources",
+        _headed("peak", result),
+        "matched filter",
+        "S/N",
+        "score's weight",
+    ]
     columns += ["null", *([f"flux [{flux_unit}]"] if result.jansky else [])]
     rows = []
     for group in result.groups:
@@ -74,7 +81,8 @@ def summarise_maps(result: FilteredMaps) -> Summary:
             "places came back as follows. The first row is the false-alarm rate for one position."
         )
         rows = [
-            (f"{x.peak:.3g}", str(x.completeness), str(x.boosting or "-")) for x in result.injections
+            (f"{x.peak:.3g}", str(x.completeness), str(x.boosting or "-"))
+            for x in result.injections
         ]
         heads = (_headed("true peak", result), "completeness", "measured over true peak")
         parts.append(Table(heads, rows))
