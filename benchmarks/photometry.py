@@ -16,11 +16,20 @@ from pathlib import Path
 
 import numpy as np
 from astropy.io import fits
-from astropy.wcs import WCS
 from scipy import fft, ndimage
 
 import pyverify
-from benchmarks.sky import Habits, apart, clustered, gaussians, lognormal, read, scattered
+from benchmarks.sky import (
+    Habits,
+    apart,
+    clustered,
+    confusion,
+    gaussians,
+    lognormal,
+    read,
+    scattered,
+    wise_sources,
+)
 from benchmarks.timing import run_python
 
 DATA = Path(os.environ.get("PYVERIFY_TEST_DATA", "no such folder"))
@@ -28,16 +37,6 @@ HERSCHEL = DATA / "NGC5584_SPIRE_250.fits.gz"
 FULL = "--full" in sys.argv
 BEAM = 3.0
 SHAPES = {"point": ("compact", BEAM), "60 arcsec": ("gaussian:10px", np.hypot(10, BEAM))}
-
-
-def confusion(side, seed=0):
-    """Poisson sources with a steep law of fluxes, and white noise."""
-    rng = np.random.default_rng(seed)
-    spikes = np.zeros(side * side, np.float32)
-    count = side * side // 8
-    np.add.at(spikes, rng.integers(side * side, size=count), np.minimum(rng.pareto(2, count), 25))
-    image = ndimage.gaussian_filter(spikes.reshape(side, side), BEAM / 2.355) * 10
-    return image + rng.standard_normal(image.shape, np.float32)
 
 
 @cache
@@ -203,18 +202,6 @@ def measure():
     )
 
 
-def wise_sources():
-    """Point sources over 5σ in the WISE image, away from the galaxy at its centre."""
-    import sep
-
-    with fits.open(DATA / "NGC5584_WISE_12.fits.gz") as file:
-        image, wcs = file[0].data.astype(float), WCS(file[0].header)
-    sky = sep.Background(image)
-    found = sep.extract(image - sky, 3, err=sky.globalrms, minarea=12)
-    found = found[np.hypot(found["x"] - 363, found["y"] - 363) > 130]
-    return wcs.pixel_to_world(found["x"], found["y"])
-
-
 def pixell_filter(image, spectrum):
     """A function that gives pixell's matched-filter map of unit-peak amplitudes."""
     from pixell import analysis, enmap, uharm, utils
@@ -258,7 +245,9 @@ def red_noise(side, rng):
 def peers():
     rng = np.random.default_rng(4)
     if HERSCHEL.exists():
-        found = pyverify.stack(HERSCHEL, wise_sources(), beam="18arcsec")
+        found = pyverify.stack(
+            HERSCHEL, wise_sources(fits.open(DATA / "NGC5584_WISE_12.fits.gz")[0]), beam="18arcsec"
+        )
         print(
             f"{found.count} WISE sources: {found.peak}, and linear {found.matched_peak}; "
             f"{found.peak.value / found.noise_error:.1f} times the map's noise; null {found.null}"

@@ -1,7 +1,18 @@
 """Sources to put into a map, and the usual ways to measure them, in plain NumPy."""
 
 import numpy as np
+from astropy.wcs import WCS
 from scipy import fft, ndimage
+
+
+def confusion(side, seed=0):
+    """Poisson sources with a steep law of fluxes, a beam of 3 pixels, and white noise."""
+    rng = np.random.default_rng(seed)
+    spikes = np.zeros(side * side, np.float32)
+    count = side * side // 8
+    np.add.at(spikes, rng.integers(side * side, size=count), np.minimum(rng.pareto(2, count), 25))
+    image = ndimage.gaussian_filter(spikes.reshape(side, side), 3 / 2.355) * 10
+    return image + rng.standard_normal(image.shape, np.float32)
 
 
 def gaussians(shape, x, y, peaks, fwhm):
@@ -88,3 +99,14 @@ class Habits:
 
 def read(image, x, y):
     return ndimage.map_coordinates(image, [y, x], order=3, mode="nearest")
+
+
+def wise_sources(unit):
+    """The sources in the WISE image of NGC 5584, away from the galaxy at its centre."""
+    import sep
+
+    image = unit.data.astype(float)
+    sky = sep.Background(image)
+    found = sep.extract(image - sky, 3, err=sky.globalrms, minarea=12)
+    found = found[np.hypot(found["x"] - 363, found["y"] - 363) > 130]
+    return WCS(unit.header).pixel_to_world(found["x"], found["y"])

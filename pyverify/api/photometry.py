@@ -3,7 +3,7 @@
 import math
 from os import PathLike
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 from pyverify.core.effort import Effort
 from pyverify.core.errors import InputError
@@ -152,7 +152,7 @@ def filter(
             "ERROR": (result.error, result.unit),
             "SIGNIFICANCE": (result.significance, ""),
         }
-        cards = {"TEMPLATE": result.template, "SEED": seed, "JYPEAK": result.jansky}
+        cards: dict[str, Any] = {"TEMPLATE": result.template, "SEED": seed, "JYPEAK": result.jansky}
         write_images(Path(output), planes, dataset.field(0).wcs, cards)
     if table is not None:
         write_catalogue(table, Catalogue("peaks", result.peaks))
@@ -163,7 +163,7 @@ def filter(
 def _read(maps: MapsLike, template: TemplateLike, options: MapOptions) -> tuple[Dataset, Template]:
     if unknown := options.keys() - MapOptions.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
-    dataset = read_dataset(maps, options)
+    dataset = read_dataset(maps, options, sources=True)
     return dataset, dataset.templates([template])[0]
 
 

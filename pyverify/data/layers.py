@@ -97,7 +97,7 @@ def pick(file: MapFile, wanted: Sequence[str], *, bands: bool) -> list[Picks]:
 def read_layer(file: MapFile, picks: Picks, options: Mapping[str, Any]) -> Layer:
     """Those maps of the file. The options are those of one band, with `pixel` in arcseconds."""
     header, values, notes = file.header_of(picks), file.planes(picks), list[str]()
-    if "INJECTED" in header.cards:
+    if "INJECTED" in header.cards and not options.get("sources"):
         raise InputError(
             f"{file.name} has sources in it, so it is not noise. Give the noise that it was made "
             f"from: {header.text('NOISE')}, with --seed {header.text('SEED')}."

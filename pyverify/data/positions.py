@@ -15,6 +15,7 @@ _UNIT = r"(?:[_ ]?(?:deg|degrees?|d|rad|radians?|hms|dms|hours?|hr?|str|sex))?"
 _RA, _DEC = r"(?:ra|alpha|right[_ ]?ascension)", r"(?:dec?l?|delta|declination)"
 _EPOCH = r"(?:win)?[_ ]?(?:j?2000|icrs|fk5|sky|world)?"
 _OLD = r"(?:win)?[_ ]?(?:b?1950|fk4)"
+_PIXEL = r"_?(?:pix(?:el)?|px|pos|c|cen|centroid|peak|fit|0)?"
 _SEXAGESIMAL = re.compile(
     r"([-+−–]?)\s*(\d+)\s*([:hd° ])\s*(\d+(?:\.\d*)?)(?:\s*[:m'′ ]\s*(\d+(?:\.\d*)?))?\s*[ms'′\"″]*"
 )
@@ -40,13 +41,17 @@ _SPELLINGS = (
     _Spelling(_RA + _EPOCH + _UNIT, _DEC + _EPOCH + _UNIT, "icrs"),
     _Spelling(r"x(?:win)?_world", r"y(?:win)?_world", "icrs"),
     _Spelling(_RA + _OLD + _UNIT, _DEC + _OLD + _UNIT, "fk4"),
-    _Spelling(r"(?:l|lii|g(?:al_?)?lon|gal_?l)" + _UNIT, r"(?:b|bii|g(?:al_?)?lat|gal_?b)" + _UNIT, "galactic"),
+    _Spelling(
+        r"(?:l|lii|g(?:al_?)?lon|gal_?l)" + _UNIT,
+        r"(?:b|bii|g(?:al_?)?lat|gal_?b)" + _UNIT,
+        "galactic",
+    ),
     _Spelling(r"e(?:cl_?)?lon" + _UNIT, r"e(?:cl_?)?lat" + _UNIT, "barycentricmeanecliptic"),
     _Spelling(r"(.+[_.])ra(?:j2000)?" + _UNIT, r"(.+[_.])dec?(?:j2000)?" + _UNIT, "icrs"),
     _Spelling(r"ra([_.].+|\d+|mean|stack)", r"dec?([_.].+|\d+|mean|stack)", "icrs"),
-    _Spelling(r"x_?(?:pix(?:el)?|px|pos|c|cen|centroid|peak|fit|0)?", r"y_?(?:pix(?:el)?|px|pos|c|cen|centroid|peak|fit|0)?", None),
+    _Spelling("x" + _PIXEL, "y" + _PIXEL, None),
     _Spelling(r"x(?:win|peak)?_image", r"y(?:win|peak)?_image", None, origin=1),
-)  # fmt: skip
+)
 _NO_POSITION = re.compile(r"(^|[_.])(e|err|error|sig|sigma|unc|pm|off|offset|d|ivar)($|[_.])")
 
 

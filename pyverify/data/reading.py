@@ -106,8 +106,11 @@ def given_beams(options: MapOptions) -> list[Any]:
     return parts if widths else beams
 
 
-def read_dataset(maps: MapsLike, options: MapOptions) -> Dataset:
-    """Open the maps. Their values stay in the files until they are used."""
+def read_dataset(maps: MapsLike, options: MapOptions, *, sources: bool = False) -> Dataset:
+    """Open the maps. Their values stay in the files until they are used.
+
+    Only a command that measures `sources` accepts a file that some were injected into.
+    """
     if isinstance(maps, Dataset):
         return maps
     for key, known in _CHOICES.items():
@@ -116,7 +119,7 @@ def read_dataset(maps: MapsLike, options: MapOptions) -> Dataset:
     if options.get("null") is not None and options.get("sed") is None:
         raise InputError("--null goes with --sed, which makes the files or planes bands of one sky")
     groups = _groups(maps)
-    layers = _layers(groups, options)
+    layers = _layers(groups, cast(MapOptions, {**options, "sources": sources}))
     target = coarsest(layers)
     moved, resamplings = zip(*(on_grid(layer, target) for layer in layers), strict=True)
     if len(layers) > 1:

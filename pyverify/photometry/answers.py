@@ -89,7 +89,7 @@ def stack_catalogue(
     live, kept = np.flatnonzero(counts), counts[own] > 0
     joint = Joint(scene, points[kept], np.searchsorted(live, own[kept]), [names[k] for k in live])
     found = joint.solve(scene.filtered(scene.values))
-    removed = np.zeros(len(live))
+    removed: Floats = np.zeros(len(live))
     if scene.outshone(joint.points, found[joint.labels]):
         removed = found * scene.sigma
         sources = scene.planes(joint.points, removed[joint.labels])
@@ -200,7 +200,15 @@ def measure_catalogue(
     columns = _columns(units, peaks[0], peaks[1])
     columns |= {"matched_peak": _column(peaks[2], units.unit), "flag": flag}
     columns["matched_peak_error"] = _column(peaks[3], units.unit)
-    order = "peak peak_error matched_peak matched_peak_error flux flux_error flag".split()
+    order = [
+        "peak",
+        "peak_error",
+        "matched_peak",
+        "matched_peak_error",
+        "flux",
+        "flux_error",
+        "flag",
+    ]
     extended, renamed = catalogue.extended({name: columns[name] for name in order})
 
     measured = int(np.isfinite(peaks[0]).sum())
@@ -309,7 +317,9 @@ def _peaks(filtered: Filtered, units: _Units, threshold: float, seed: int) -> di
     ]
     curve = [(x.amplitude, r.value) for x, r in zip(steps, ratios, strict=True) if r is not None]
     table["boosting"] = (
-        np.interp(table["snr"], *np.array(curve).T, right=1) if curve else np.nan * error
+        np.interp(table["snr"], [a for a, _ in curve], [b for _, b in curve], right=1)
+        if curve
+        else np.nan * error
     )
     injections = [
         Injection(

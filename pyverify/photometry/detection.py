@@ -103,8 +103,8 @@ class Filtered:
         """How many peaks of noise the whole map should have over each height.
 
         That is the larger of the count for Gaussian noise, from the Euler characteristic, and the
-        number of the matched filter's troughs that are as deep. Real sources make no troughs but those of their rings,
-        so troughs on bright objects are left out.
+        number of the matched filter's troughs that are as deep. Real sources make no troughs but
+        those of their rings, so troughs on bright objects are left out.
         """
         scene, grid = self.scene, self.scene.stamp_grid
         k = 2 * np.pi * np.array([grid.ky, grid.kx])

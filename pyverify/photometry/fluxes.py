@@ -213,8 +213,8 @@ class _Linear:
         beams = scene.known.sum() / scene.beam_area
         if len(points) > max(_CROWDED * beams, 100):
             raise InputError(
-                f"{len(points):,} positions share about {beams:,.0f} independent beams, which is too "
-                "crowded for a flux each. Use `stack` for their mean, or keep the brighter ones."
+                f"{len(points):,} positions share about {beams:,.0f} independent beams, which is "
+                "too crowded for a flux each. Use `stack` for their mean, or keep the brightest."
             )
         if not len(points):
             raise scene.nothing_usable()
@@ -231,7 +231,8 @@ class _Linear:
 
     def _sums(self, values: Floats) -> Floats:
         scene = self._scene
-        return scene.read(scene.filtered(values, level="quiet"), self._points) / self._roots
+        sums = scene.read(scene.filtered(values, level="quiet"), self._points)
+        return np.asarray(sums / self._roots)
 
     def solve(self) -> Floats:
         """The amplitudes. Each one's fit with its nearest neighbours guides the exact solution."""
@@ -242,7 +243,7 @@ class _Linear:
             return np.asarray(self._rows @ (sums + RIDGE * scaled))
 
         target = self._rows @ self._sums(self._scene.values)
-        operator = LinearOperator((count, count), apply, dtype=float)  # type: ignore[call-overload]
+        operator = LinearOperator((count, count), apply, dtype=float)
         tolerance = 1e-3 * math.sqrt(count)
         scaled, failed = gmres(operator, target, rtol=1e-5, atol=tolerance, restart=30, maxiter=4)
         if failed:
@@ -267,7 +268,7 @@ def _noise_levels(scene: Scene, modes: Complexes, points: Points) -> tuple[float
     quiet = scene.mask("quiet")[some]
     quiet = quiet if quiet.any() else scene.known[some]
     taken = inverse(overlap, scene.shape)[some][quiet]
-    clear = taken <= max(0.02, np.quantile(taken, 0.25))
+    clear = taken <= max(0.02, float(np.quantile(taken, 0.25)))
     level = squares[some][quiet][clear].mean(dtype=float) / max(1 - taken[clear].mean(), 0.3)
     return math.sqrt(level), np.sqrt(np.maximum(local, 0))
 

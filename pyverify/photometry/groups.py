@@ -347,9 +347,9 @@ class _Response:
         if self._sample is None:
             return 0.0
         (edges, slopes), scene = self._slopes, self._whole
-        some = (..., *(slice(None, None, 1 + n // 1024) for n in scene.shape))
-        weights = power(comb[some]) * power(scene.source[some]).sum(axis=0)
-        rings = np.digitize(_frequencies(scene.shape, some[1:]), edges)
+        some = tuple(slice(None, None, 1 + n // 1024) for n in scene.shape)
+        weights = power(comb[some]) * power(scene.source[:, *some]).sum(axis=0)
+        rings = np.digitize(_frequencies(scene.shape, some), edges)
         return max(float(np.average(slopes[rings], weights=weights)), -0.5)
 
     def _curve(self, sign: float) -> CubicSpline:

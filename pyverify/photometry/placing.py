@@ -54,7 +54,7 @@ def place(catalogue: Catalogue, maps: Dataset) -> Placed:
         inset = np.minimum(own + 0.5, np.array(field.shape)[::-1, None] - 0.5 - own).min(axis=0)
         rows, own, inset = rows[inset > 0], own[:, inset > 0], inset[inset > 0]
         if len(rows) and len(fields) > 1:
-            held = np.isfinite(maps.read(number)).all(axis=0)[*np.rint(own[::-1]).astype(int)]
+            held = np.isfinite(maps.read(number)[:, *np.rint(own[::-1]).astype(int)]).all(axis=0)
             inset += held * max(maps.shape)
         better = inset > best[rows]
         rows = rows[better]

@@ -8,7 +8,7 @@ which is a map of each position's evidence for a source. Bands end there, as it 
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy import fft, ndimage
@@ -103,7 +103,8 @@ class Scene:
             first = np.maximum([own.start for own in part.core], np.negative(start))
             last = np.minimum([own.stop for own in part.core], np.subtract(maps.shape, start))
             shift = corners[index] + start
-            core, place = ((..., *map(slice, first + x, last + x)) for x in (0, shift))
+            core: Any = (..., *map(slice, first, last))
+            place: Any = (..., *map(slice, first + shift, last + shift))
             whitened, depth = part.whitened, part.weights
             if (nulled := prepared.nulled(template, grid)) is not None:
                 whitened = grid.inverse(_without(nulled, grid.forward(whitened))) * part.known

@@ -133,7 +133,6 @@ class Scorer:
 
         with serial_blas():
             list(thread_map(add, batches))
-        del shown
         return scene.filtered(extra, "trusted")
 
     def sample(self, scene: Scene, values: Floats) -> tuple[Self, Scene, Floats, tuple[int, int]]:
