@@ -37,7 +37,7 @@ def train_and_certify(folder, noise, kind, *options):
     band = result.band and np.round(np.array(result.band) / result.sigma_mf, 2).tolist()
     print(f"{kind} {' '.join(options)} on {noise}: train {training}; certify {certifying}")
     print(
-        f"  {result.verdict}, band {band} σ_MF, advantage {result.advantage}, V/V_MF "
+        f"  {result.verdict}, certified {band} σ_MF, advantage {result.advantage}, V/V_MF "
         f"{result.variance_ratio}",
         flush=True,
     )

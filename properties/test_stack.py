@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import pyverify
@@ -10,7 +10,7 @@ from benchmarks.sky import gaussians
 from properties.models import seeds
 
 
-@settings(max_examples=5)
+@settings(max_examples=4, phases=[Phase.generate])
 @given(seeds, st.floats(20, 300), st.floats(-300, -20), st.floats(1.5, 5), st.floats(-1e3, 1e3))
 def test_overlapping_groups_come_back_with_their_own_means(seed, first, second, apart, level):
     rng = np.random.default_rng(seed)

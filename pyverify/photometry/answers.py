@@ -19,9 +19,7 @@ from pyverify.photometry.points import Points, coefficients
 from pyverify.photometry.result import FilteredMaps, Group, Injection, Measurement, Stack
 from pyverify.photometry.scene import Scene
 from pyverify.photometry.scoring import Scoring
-
-_COUNTED = 0.2
-"""The part of a member's information that must lie on usable pixels for it to count."""
+from pyverify.photometry.subtraction import fit_on_noise
 
 _PICTURED_GROUPS, _PICTURED_MEMBERS = 12, 5000
 
@@ -79,26 +77,19 @@ def stack_catalogue(
             "groups. Give a column of bins, or use `measure` for a flux for each row."
         )
     placed, units = place(catalogue, maps), _Units.of(maps, template)
-    scene = Scene.of(maps, template)
+    own = labels[placed.inside]
+
+    def fitted(scene: Scene) -> Joint:
+        return Joint.of(scene, scene.place(placed.index, placed.x, placed.y), own, names)
+
+    joint, removed = fit_on_noise(maps, template, fitted)
+    scene, points, counted = joint.scene, joint.rows, joint.counted
     scoring.begin(scene)
-    points, own = scene.place(placed.index, placed.x, placed.y), labels[placed.inside]
-    counted = points.nearest(scene.information(weighted=False)) >= _COUNTED
-    counts = np.bincount(own[counted], minlength=len(names))
-    if not counts.any():
-        raise scene.nothing_usable()
-    live, kept = np.flatnonzero(counts), counts[own] > 0
-    joint = Joint(scene, points[kept], np.searchsorted(live, own[kept]), [names[k] for k in live])
-    found = joint.solve(scene.filtered(scene.values))
-    removed: Floats = np.zeros(len(live))
-    if scene.outshone(joint.points, found[joint.labels]):
-        removed = found * scene.sigma
-        sources = scene.planes(joint.points, removed[joint.labels])
-        parts = joint.points, joint.labels, joint.names
-        del scene, joint
-        scene = Scene.of(maps, template, sources=sources)
-        del sources
-        joint = Joint(scene, *parts)
-    means = stack_groups(joint, removed / scene.sigma, scoring, scatter)
+    removed = joint.sums(removed[joint.kept]) / joint.sums(np.ones(len(joint.points)))
+    means, counts = (
+        stack_groups(joint, removed, scoring, scatter),
+        np.bincount(own[counted], minlength=len(names)),
+    )
 
     on_bright = np.bincount(own[counted & points.nearest(scene.bright)], minlength=len(names))
     rows, scale = np.bincount(labels, minlength=len(names)), units.peak * scene.sigma
@@ -107,10 +98,10 @@ def stack_catalogue(
         for k, name in enumerate(names)
     ]
     notes = _left_out(len(catalogue), placed.stated.sum(), len(own), counted.sum())
-    for k, mean in zip(live, means, strict=True):
+    for k, mean in zip(np.flatnonzero(counts), means, strict=True):
         groups[k] = _group(groups[k], mean, scale, units.jansky)
         notes += _cautions(groups[k], mean, scatter)
-    images = _images(joint, removed / scene.sigma, counted[kept], scoring.seed)
+    images = _images(joint, removed, scoring.seed)
     return Stack(
         **units.describe(maps, scene, scoring, scene.sigma * means[0].level, notes),
         catalogue=catalogue.name,
@@ -166,14 +157,14 @@ def _cautions(group: Group, mean: Mean, scatter: float) -> list[str]:
     return notes
 
 
-def _images(joint: Joint, removed: Floats, counted: Any, seed: int) -> dict[str, Floats]:
+def _images(joint: Joint, removed: Floats, seed: int) -> dict[str, Floats]:
     """The filtered map, averaged around each of the first groups, and around a shifted copy."""
     scene, reach = joint.scene, 3 * joint.scene.width
     values = scene.values + joint.model(removed) if removed.any() else scene.values
     spline, information = coefficients(scene.filtered(values), scene.shape), scene.information()
     steps, shift, images = np.linspace(-reach, reach, 25), null_shifts(scene.width, seed)[-1], {}
     for k, name in enumerate(joint.names[:_PICTURED_GROUPS]):
-        members = joint.points[counted & (joint.labels == k)]
+        members = joint.points[joint.counted[joint.kept] & (joint.labels == k)]
         members = members[:: 1 + len(members) // _PICTURED_MEMBERS]
         image = np.empty((2, len(steps), len(steps)))
         for own, centres in zip(image, (members, members.shifted(*shift)), strict=True):

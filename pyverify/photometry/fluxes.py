@@ -34,6 +34,7 @@ from pyverify.photometry.points import (
 )
 from pyverify.photometry.scene import Scene
 from pyverify.photometry.scoring import Scorer, Scoring
+from pyverify.photometry.subtraction import fit_on_noise
 from pyverify.score.uses import SHIFTS, likelihood_mean
 
 POSITION_ERROR = 0.12
@@ -128,29 +129,21 @@ class Meter:
 
     def __call__(self, maps: Dataset, index: Integers, x: Floats, y: Floats) -> Fluxes:
         """Measure sources at (x, y) of the maps with those indices."""
-        scene = Scene.of(maps, self.template, self._preparation)
+        fit, removed = fit_on_noise(
+            maps, self.template, lambda own: _Linear(own, own.place(index, x, y)), self._preparation
+        )
+        scene = self.scene = fit.scene
         self.scoring.begin(scene)
-        everywhere = scene.place(index, x, y)
-        seen = everywhere.nearest(scene.information(weighted=False))
-        fitted = seen > _FITTED
-        points, removed = everywhere[fitted], np.zeros(fitted.sum())
-        fit = _Linear(scene, points)
-        found = fit.solve()
-        # Sources would pass for noise, so the noise is measured again without the clear ones.
-        clear = np.abs(found) > 2 * fit.errors
-        if scene.outshone(points[clear], found[clear]):
-            removed = found * clear * scene.sigma
-            sources = scene.planes(points, removed)
-            del scene, fit
-            scene = Scene.of(maps, self.template, self._preparation, sources)
-            del sources
-            fit = _Linear(scene, points)
-            found = fit.solve()
-        self.scene = scene
-
+        everywhere, seen, fitted, points, found = (
+            fit.rows,
+            fit.seen,
+            fit.fitted,
+            fit.points,
+            fit.found,
+        )
         residual = scene.values - scene.model(points, found)
         modes = scene.filtered(residual, level="quiet")
-        linear, errors = removed / scene.sigma + found, fit.errors
+        linear, errors = removed[fitted] + found, fit.errors
         poor = points.nearest(scene.bright)
         level, local = _noise_levels(scene, modes, points)
         noise = errors * np.where(poor, np.maximum(local, level), level)
@@ -205,11 +198,18 @@ class _Linear:
     """The least-squares fit of all sources at once.
 
     Attributes:
+        seen: The part of each row's information that lies on usable pixels.
+        fitted: The rows with enough of it. The arrays below have an entry for each of these.
+        found: The amplitudes.
         errors: In units of σ_MF, for noise that is as the preparation says.
         unsettled: What another pass would still change each amplitude by.
     """
 
-    def __init__(self, scene: Scene, points: Points) -> None:
+    def __init__(self, scene: Scene, rows: Points) -> None:
+        self.scene, self.rows = scene, rows
+        self.seen = rows.nearest(scene.information(weighted=False))
+        self.fitted = self.seen > _FITTED
+        points = self.points = rows[self.fitted]
         beams = scene.known.sum() / scene.beam_area
         if len(points) > max(_CROWDED * beams, 100):
             raise InputError(
@@ -218,31 +218,39 @@ class _Linear:
             )
         if not len(points):
             raise scene.nothing_usable()
-        self._scene, self._points, grid = scene, points, scene.stamp_grid
+        grid = scene.stamp_grid
         overlaps = (scene.profile * grid.size).astype(np.complex64)
         size = np.abs(inverse(overlaps.copy(), grid.shape))
         reach = min(np.hypot(*grid.offsets)[size > 0.01].max() + 1, 6 * scene.width)
-        self._rows, self.inflation, self.nearest = unblending(
+        self._guide, self.inflation, self.nearest = unblending(
             points, coefficients(overlaps, grid.shape), max(reach, 1.5 * scene.width)
         )
         self._roots = np.sqrt(points.nearest(scene.information()).astype(float))
         self.errors = np.sqrt(self.inflation) / self._roots
         self.unsettled = np.zeros(len(points))
+        self.found = self._solve()
+
+    @property
+    def sources(self) -> tuple[Points, Floats]:
+        """Each row's position, and its amplitude if that is clear of the noise."""
+        amplitudes = np.zeros(len(self.rows))
+        amplitudes[self.fitted] = self.found * (np.abs(self.found) > 2 * self.errors)
+        return self.rows, amplitudes
 
     def _sums(self, values: Floats) -> Floats:
-        scene = self._scene
-        sums = scene.read(scene.filtered(values, level="quiet"), self._points)
+        scene = self.scene
+        sums = scene.read(scene.filtered(values, level="quiet"), self.points)
         return np.asarray(sums / self._roots)
 
-    def solve(self) -> Floats:
+    def _solve(self) -> Floats:
         """The amplitudes. Each one's fit with its nearest neighbours guides the exact solution."""
-        count = len(self._points)
+        count = len(self.points)
 
         def apply(scaled: Floats) -> Floats:
-            sums = self._sums(self._scene.model(self._points, scaled / self._roots))
-            return np.asarray(self._rows @ (sums + RIDGE * scaled))
+            sums = self._sums(self.scene.model(self.points, scaled / self._roots))
+            return np.asarray(self._guide @ (sums + RIDGE * scaled))
 
-        target = self._rows @ self._sums(self._scene.values)
+        target = self._guide @ self._sums(self.scene.values)
         operator = LinearOperator((count, count), apply, dtype=float)
         tolerance = 1e-3 * math.sqrt(count)
         scaled, failed = gmres(operator, target, rtol=1e-5, atol=tolerance, restart=30, maxiter=4)

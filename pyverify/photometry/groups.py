@@ -14,6 +14,7 @@ of the map give a second variance, which holds the scatter of the fluxes too. Th
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy import fft
@@ -34,6 +35,9 @@ SCATTER = 0.5
 """The scatter of the fluxes in a group that is allowed for by default, in dex."""
 
 NULLS = 16
+_COUNTED = 0.2
+"""The part of a member's information that must lie on usable pixels for it to count."""
+
 _FAINT, _SMALL_ERROR = 3.0, 0.3
 """The score is tried on a mean under the first, whose error is under the second, in σ_MF."""
 
@@ -51,12 +55,44 @@ _RINGS = 12
 
 @dataclass(frozen=True, eq=False)
 class Joint:
-    """The linear fit of all groups. `labels` gives the group of each position."""
+    """The linear fit of all groups.
+
+    Attributes:
+        rows: All positions. Those in `counted` lie on usable pixels.
+        kept: The rows of the groups that have any of those. The other fields cover only these.
+        labels: The group of each of `points`.
+    """
 
     scene: Scene
+    rows: Points
+    counted: Booleans
+    kept: Booleans
     points: Points
     labels: Integers
     names: list[str]
+
+    @classmethod
+    def of(cls, scene: Scene, rows: Points, labels: Integers, names: list[str]) -> Self:
+        """For those positions, and the group that each is in."""
+        counted = rows.nearest(scene.information(weighted=False)) >= _COUNTED
+        if not len(live := np.unique(labels[counted])):
+            raise scene.nothing_usable()
+        kept = np.isin(labels, live)
+        own = np.searchsorted(live, labels[kept])
+        return cls(scene, rows, counted, kept, rows[kept], own, [names[k] for k in live])
+
+    @cached_property
+    def amplitudes(self) -> Floats:
+        """Â for each group."""
+        sums = self.sums(self.scene.read(self.scene.filtered(self.scene.values), self.points))
+        return np.asarray(self.inverse @ sums)
+
+    @property
+    def sources(self) -> tuple[Points, Floats]:
+        """Each row's position, and the mean of its group."""
+        amplitudes = np.zeros(len(self.rows))
+        amplitudes[self.kept] = self.amplitudes[self.labels]
+        return self.rows, amplitudes
 
     @cached_property
     def inverse(self) -> Floats:
@@ -78,10 +114,6 @@ class Joint:
     def sums(self, values: Floats) -> Floats:
         """The total of each group."""
         return np.bincount(self.labels, values, len(self.names)).astype(float)
-
-    def solve(self, modes: Complexes) -> Floats:
-        """Each group's amplitude in a filtered map."""
-        return np.asarray(self.inverse @ self.sums(self.scene.read(modes, self.points)))
 
     def model(self, amplitudes: Floats) -> Floats:
         """The sources of all groups."""
@@ -121,7 +153,7 @@ def null_shifts(width: float, seed: int) -> Floats:
 def stack_groups(joint: Joint, removed: Floats, scoring: Scoring, scatter: float) -> list[Mean]:
     """Each group's mean, where `removed` of it was taken out of the maps before."""
     scene, points = joint.scene, joint.points
-    found = joint.solve(scene.filtered(scene.values))
+    found = joint.amplitudes
     residual = scene.values - joint.model(found)
     noise, linear = _Noise(joint, null_shifts(scene.width, scoring.seed)), removed + found
     whole = noise.field(scene.filtered(residual))

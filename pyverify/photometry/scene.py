@@ -19,6 +19,7 @@ from pyverify.core.grid import Grid, power
 from pyverify.core.templates import Template
 from pyverify.core.types import Booleans, Complexes, Floats, Integers
 from pyverify.data.dataset import Dataset, Planes
+from pyverify.data.preparation.pixels import DETECTION_SIGMAS
 from pyverify.data.preparation.preparation import Preparation
 from pyverify.data.preparation.prepared import Prepared, prepare
 from pyverify.photometry.level import Level
@@ -78,6 +79,7 @@ class Scene:
         template: Template,
         preparation: Preparation | None = None,
         sources: Planes | None = None,
+        threshold: float | None = DETECTION_SIGMAS,
     ) -> Self:
         """Prepare the maps less any `sources`, for their own noise or for one fitted before."""
         size = len(maps) * len(maps.bands) * math.prod(maps.shape)
@@ -86,7 +88,7 @@ class Scene:
                 f"{maps.name} has {size:,} pixels in all maps and bands, and the limit for "
                 f"photometry is {MAX_PIXELS:,}. Cut it into parts."
             )
-        prepared = prepare(maps, preparation=preparation, subtract=sources)
+        prepared = prepare(maps, threshold, preparation, sources)
         prepared.check(template)
         for finding in prepared.findings:
             if finding.step in _FATAL:
@@ -154,8 +156,13 @@ class Scene:
 
     def whitened(self, template: Template, grid: Grid) -> Complexes:
         """The modes of a source of amplitude 1, as `values` would show it."""
-        source, nulled = self.prepared.source(template, grid), self.prepared.nulled(template, grid)
-        return source if nulled is None else _without(nulled, source)
+        return self.whiten(self.prepared.shown(template, grid), grid)
+
+    def whiten(self, modes: Complexes, grid: Grid) -> Complexes:
+        """The same for any modes (band, ky, kx) in the maps' units."""
+        modes = self.prepared.preparation.whiten_modes(modes, grid)
+        nulled = self.prepared.nulled(self.template, grid)
+        return modes if nulled is None else _without(nulled, modes)
 
     @cached_property
     def stamp_grid(self) -> Grid:
@@ -270,20 +277,6 @@ class Scene:
         )
         return part, place
 
-    def outshone(self, points: Points, amplitudes: Floats) -> bool:
-        """Whether those sources are bright or many enough to have passed for noise."""
-        if np.abs(amplitudes).max(initial=0) > 5:
-            return True
-        filtered = inverse(self.filtered(self.model(points, amplitudes)), self.shape)
-        return float(np.vdot(filtered, filtered)) > 0.02 * int(self.known.sum())
-
-    def planes(self, points: Points, amplitudes: Floats) -> Planes:
-        """Sources as the maps show them, for amplitudes in units of the template's."""
-        shown = self.prepared.shown(self.template, self.stamp_grid)
-        modes = self.spread(self.stamp_grid.inverse(shown))
-        modes *= points.comb(amplitudes, self.shape)
-        return _Canvas(inverse(modes, self.shape), self.corners, self.prepared.maps.values.shape)
-
     def _weights(self, area: Area) -> np.ndarray:
         mask = self.mask(area)[None]
         return mask if self.weights is None else self.weights * mask
@@ -297,19 +290,6 @@ class Scene:
         canvas = np.zeros((len(stamps), *self.shape), np.float32)
         canvas[:, y, x] = stamps
         return forward(canvas)
-
-
-@dataclass(frozen=True, eq=False)
-class _Canvas:
-    """A canvas, read as the maps that lie on it."""
-
-    values: Floats
-    corners: Integers
-    shape: tuple[int, int, int, int]
-
-    def read(self, index: int, rows: slice, columns: slice) -> Floats:
-        (top, left), (ny, nx) = self.corners[index], self.shape[2:]
-        return self.values[:, top : top + ny, left : left + nx][:, rows, columns].astype(float)
 
 
 def _without(nulled: Complexes, modes: Complexes) -> Complexes:
