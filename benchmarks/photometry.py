@@ -293,7 +293,7 @@ def speed():
     scene = Scene.of(read_dataset(image, {"beam": beam}), COMPACT)
     print(
         f"Linear map of 4096², CPU seconds: pixell {seconds(pixell_filter(image, red)):.2f}, given "
-        f"the spectrum; ours {seconds(lambda: Filtered.of(scene, None, scene.values)):.2f} from the "
+        f"the spectrum; ours {seconds(lambda: Filtered.of(scene, None)):.2f} from the "
         f"whitened map, and {seconds(lambda: pyverify.filter(image, beam=beam, linear=True), 1):.1f} "
         "with the noise fitted and the map checked"
     )

@@ -267,7 +267,7 @@ def filter_map(
     # Nothing gives a source back its own share of the sky level here, so that share is kept small.
     scene = replace(scene, spacing=2 * scene.spacing)
     scoring.begin(scene)
-    filtered = Filtered.of(scene, scoring.get(scene, scene.values), scene.values)
+    filtered = Filtered.of(scene, scoring.get(scene, scene.values))
     scale, own = units.peak * scene.sigma, tuple(slice(n) for n in maps.shape)
     found = {} if threshold is None else _peaks(filtered, units, threshold, scoring.seed)
     blank = np.where(filtered.shown[own], np.float32(1), np.float32(np.nan))

@@ -11,7 +11,7 @@ from scipy import ndimage
 from pyverify.core.estimate import Estimate
 from pyverify.core.progress import track
 from pyverify.core.seeds import stream
-from pyverify.core.types import Booleans, Floats
+from pyverify.core.types import Booleans, Complexes, Floats
 from pyverify.photometry.points import Points, coefficients, forward, inverse, lattice
 from pyverify.photometry.scene import Scene
 from pyverify.photometry.scoring import Scorer
@@ -40,14 +40,23 @@ class Filtered:
     levels: tuple[float, float]
 
     @classmethod
-    def of(
+    def of(cls, scene: Scene, scorer: Scorer | None) -> Self:
+        """Filter the scene."""
+        linear, scored = scene.filtered(scene.values, level="quiet"), None
+        if scorer is not None:
+            scored = scene.filtered(scene.values, "quiet") + scorer.excess(scene, scene.values)
+        return cls.from_modes(scene, scorer, linear, scored)
+
+    @classmethod
+    def from_modes(
         cls,
         scene: Scene,
         scorer: Scorer | None,
-        values: Floats,
+        linear: Complexes,
+        scored: Complexes | None,
         levels: tuple[float, float] | None = None,
     ) -> Self:
-        """Filter those values. The noise levels are measured on them, unless they are given."""
+        """From the two fields, which are overwritten. Their rms is measured unless it is given."""
         error = scene.information()
         np.reciprocal(np.sqrt(error, out=error), out=error)
         some = (slice(None, None, 1 + min(scene.shape) // 1024),) * 2
@@ -57,21 +66,19 @@ class Filtered:
         def rms(plane: Floats) -> float:
             return math.sqrt(np.square(plane[some][quiet], dtype=float).mean())
 
-        ratio = scored = inverse(scene.filtered(values, level="quiet"), scene.shape)
+        ratio = significance = inverse(linear, scene.shape)
         ratio *= error
-        if scorer is not None:
-            scored = inverse(
-                scene.filtered(values, "quiet") + scorer.excess(scene, values), scene.shape
-            )
-            scored *= error
-        levels = levels or (rms(ratio), rms(scored))
+        if scored is not None:
+            significance = inverse(scored, scene.shape)
+            significance *= error
+        levels = levels or (rms(ratio), rms(significance))
         amplitude = ratio * error
         ratio /= levels[0]
-        if scorer is not None:
-            scored /= levels[1]
-            np.copyto(scored, ratio, where=scene.bright)
+        if scored is not None:
+            significance /= levels[1]
+            np.copyto(significance, ratio, where=scene.bright)
         error *= levels[0]
-        return cls(scene, scorer, amplitude, error, scored, levels)
+        return cls(scene, scorer, amplitude, error, significance, levels)
 
     @cached_property
     def shown(self) -> Booleans:
@@ -137,6 +144,18 @@ def recover(filtered: Filtered, threshold: float, seed: int) -> list[Recovery]:
         scene = scene.sample(64)[0]
     else:
         scorer, scene, *_ = scorer.sample(scene, scene.values)
+    linear = scene.filtered(scene.values, level="quiet")
+    if scorer is not None:
+        rest, change = scorer.varied(scene, scene.values)
+        rest += scene.filtered(scene.values, "quiet")
+
+    def with_sources(added: Floats) -> Filtered:
+        scored = None
+        if scorer is not None:
+            scored = rest + change(added.copy()) + scene.correlated(added.copy(), "quiet")
+        own = linear + scene.correlated(added)
+        return Filtered.from_modes(scene, scorer, own, scored, filtered.levels)
+
     sets: list[Points] = []
     while sum(map(len, sets)) < _INJECTIONS and len(sets) < 8:
         sets.append(lattice(scene.known, 5 * scene.width, stream(seed, "recovery", len(sets))))
@@ -145,8 +164,7 @@ def recover(filtered: Filtered, threshold: float, seed: int) -> list[Recovery]:
     for amplitude in track(_STEPS * threshold, "Injecting sources", len(_STEPS)):
         measured = np.zeros(0)
         for points in sets:
-            values = scene.values + scene.model(points, amplitude * points.nearest(errors))
-            again = Filtered.of(scene, scorer, values, filtered.levels)
+            again = with_sources(scene.model(points, amplitude * points.nearest(errors)))
             if len(peaks := again.peaks(threshold)) and len(points):
                 distances, nearest = map(np.asarray, peaks.tree().query(points.tree().data))
                 found = peaks[nearest[distances <= max(1.5, scene.width / 2)]]

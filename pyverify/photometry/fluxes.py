@@ -298,13 +298,15 @@ def _misfits(
         (around - 4 * points.read(spline)) / points.nearest(scene.information()) * mean / variance
     )
     doubt = noise * mean / math.sqrt(variance)
-    bright, loss = np.abs(amplitudes) > 8 * noise, 0.0
+    bright, loss, usual = np.abs(amplitudes) > 8 * noise, 0.0, 0.0
     if bright.sum() >= 3:
         parts = lost[bright] / amplitudes[bright]
-        error = 1.25 * np.median(np.abs(doubt[bright] / amplitudes[bright])) / len(parts) ** 0.5
-        loss = float(np.median(parts)) if abs(np.median(parts)) > 3 * error else 0.0
+        error = float(np.median(np.abs(doubt[bright] / amplitudes[bright])))
+        if abs(np.median(parts)) > 4 * error / math.sqrt(len(parts)):
+            loss = float(np.median(parts))
+            usual = math.sqrt(max(np.quantile(parts**2, 0.68) - error**2, loss**2))
     own = np.abs(lost) * (bright & (np.abs(lost) > 4 * doubt))
-    return loss, np.maximum(own, np.abs(loss * amplitudes))
+    return loss, np.maximum(own, usual * np.abs(amplitudes))
 
 
 def _noise_guesses(
@@ -315,10 +317,12 @@ def _noise_guesses(
     Were a source s brighter than its fit, the noise would be the residual less s sources. The score
     of that is the slope of the log likelihood, so a few values of s give the likelihood.
     """
-    sources, slopes = scene.model(points, errors), np.empty((len(points), len(SHIFTS)))
-    for number, shift in enumerate(SHIFTS):
-        extra = scorer.excess(scene, residual - np.float32(shift) * sources, points)
-        slopes[:, number] = scene.read(extra, points) * errors - shift
+    excess, change = scorer.varied(scene, residual, points)
+    slopes = np.subtract.outer(scene.read(excess, points) * errors, SHIFTS)
+    del excess
+    for number in np.flatnonzero(SHIFTS):
+        modes = change(scene.model(points, -SHIFTS[number] * errors))
+        slopes[:, number] += scene.read(modes, points) * errors
     parts = np.array_split(slopes, 1 + len(points) // 2**12)
     return -np.concatenate([likelihood_mean(part) for part in parts])
 

@@ -8,10 +8,11 @@ answer is Â + wD, with the w between 0 and 1 that gives the least total error, 
 
 Each estimate is a sum Σ c·f(p) of a field f over the positions. Its variance over all shifts of the
 catalogue follows from the spectra of c and f, and allows for clustered positions. Sums over blocks
-of the map give a second variance, which holds the scatter of the fluxes too. The larger is used.
+of the map then show what the scatter of the fluxes, and bright objects, add to it.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -49,6 +50,7 @@ _DOUBT, _ALARM = 1.5, 2.5
 """A step D that is more significant than the first raises the error, and past the second it moves
 the answer back to the linear fit. It shows that the fluxes scatter more than was allowed for."""
 
+_CHANCE = 1.5
 _LEAST_ANGLE = 1e-3
 _RINGS = 12
 
@@ -180,7 +182,7 @@ def stack_groups(joint: Joint, removed: Floats, scoring: Scoring, scatter: float
     for k in range(len(linear)):
         comb, terms = noise.comb(k), whole.terms
         level = noise.covariance(comb, quiet.modes) / noise.quiet_share
-        linear_error = math.sqrt(max(level, noise.scatter(k, terms)))
+        linear_error = math.sqrt(noise.widened(k, terms, level))
         value, nulls = float(linear[k]), whole.nulls[:, k]
         weight, bias, doubtful = 0.0, 0.0, False
         if score is not None and tried[k]:
@@ -195,7 +197,7 @@ def stack_groups(joint: Joint, removed: Floats, scoring: Scoring, scatter: float
             value += weight * change
             terms = (1 - weight) * terms + weight / response * score.field.terms
             nulls = (1 - weight) * nulls + weight / response * score.field.nulls[:, k]
-        error = math.sqrt(max(level, noise.scatter(k, terms)) + bias**2)
+        error = math.sqrt(noise.widened(k, terms, level) + bias**2)
         noise_error = math.sqrt(level + bias**2)
         matched = float(linear[k]), linear_error
         means.append(Mean(value, error, noise_error, *matched, weight, doubtful, nulls, single))
@@ -274,21 +276,23 @@ class _Noise:
             total += float((power(comb[rows]) * cross).sum(axis=0, dtype=float) @ twice)
         return total
 
-    def scatter(self, k: int, terms: Floats) -> float:
-        """Group k's variance from its sums over blocks, where there are enough of them.
+    def widened(self, k: int, terms: Floats, variance: float) -> float:
+        """Group k's variance, with what its sums over blocks show beyond it and beyond chance.
 
         Small blocks serve a group that lies in a few clumps, and large ones hold whole objects.
         """
-        joint, variances = self._joint, [0.0]
+        joint = self._joint
         own = self._information * (joint.labels == k)
-        for blocks, least in zip(self._blocks, (1.8, 5), strict=True):
+        for blocks in self._blocks:
             sizes = np.bincount(blocks, own)
-            count = sizes.sum() ** 2 / (sizes @ sizes)
-            if count >= least:
+            if (freedom := sizes.sum() ** 2 / (sizes @ sizes) - 1) > 0.8:
                 sums = np.bincount(blocks, joint.inverse[k, joint.labels] * terms)
-                student = 1 + 1 / (2 * (count - 1))
-                variances.append(float(sums @ sums) * count / (count - 1) * student**2)
-        return max(variances)
+                excess = float(sums @ sums) * (1 + 1 / freedom) - variance
+                chance = _CHANCE * variance * math.sqrt(2 / freedom)
+                if excess > chance:
+                    # The last factor is Student's, for a variance from so few blocks.
+                    variance += excess * (1 - (chance / excess) ** 2) * (1 + 0.5 / freedom) ** 2
+        return variance
 
     def blend(
         self,
@@ -346,15 +350,10 @@ class _Response:
         self._curves: dict[float, CubicSpline] = {}
 
     @cached_property
-    def _rest(self) -> Complexes:
+    def _change(self) -> Callable[[Floats], Complexes]:
         assert self._sample is not None
         scorer, scene, values = self._sample
-        return scorer.excess(scene, values)
-
-    def _change(self, added: Floats) -> Complexes:
-        assert self._sample is not None
-        scorer, scene, values = self._sample
-        return scorer.excess(scene, values + added) - self._rest
+        return scorer.varied(scene, values)[1]
 
     @cached_property
     def _slopes(self) -> tuple[Floats, Floats]:
@@ -370,7 +369,7 @@ class _Response:
         edges = np.interp((np.arange(1, _RINGS) / _RINGS) ** 2, shares / shares[-1], k[order])
         extra, plain = (
             np.bincount(np.digitize(k, edges), (modes * probe.conj()).real.ravel(), _RINGS)
-            for modes in (self._change(added), scene.filtered(added, "trusted"))
+            for modes in (self._change(added.copy()), scene.correlated(added, "trusted"))
         )
         return edges, extra / np.maximum(plain, 1e-3 * plain.sum())
 
@@ -394,7 +393,7 @@ class _Response:
                 rng = stream(self._seed, "injections")
                 points = lattice(scene.mask("trusted"), 3.5 * scene.width, rng)
                 sources = np.float32(sign) * scene.model(points, 1.0)
-                unit = scene.read(scene.filtered(sources, "trusted"), points).sum()
+                unit = scene.read(scene.correlated(sources.copy(), "trusted"), points).sum()
                 for i in np.flatnonzero(amplitudes):
                     change = self._change(float(amplitudes[i]) * sources)
                     responses[i] += scene.read(change, points).sum() / unit

@@ -227,10 +227,13 @@ class Scene:
         self, values: Floats, area: Area = "known", level: Area | None = None
     ) -> Complexes:
         """The modes of t ⋆ w(x − level) for the pixels in `area`, where the level is fitted too."""
-        weighted = self.levelled(values, level or area)
-        weighted *= self._weights(area)
-        modes = forward(weighted)
-        del weighted
+        return self.correlated(self.levelled(values, level or area), area)
+
+    def correlated(self, values: Floats, area: Area = "known") -> Complexes:
+        """The same with no level taken off. The values are overwritten."""
+        values *= self._weights(area)
+        modes = forward(values)
+        del values
         # Conjugating twice in place spares a copy of the source.
         np.conjugate(modes, out=modes)
         modes *= self.source

@@ -6,7 +6,7 @@ fit to the other folds' blocks.
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -101,17 +101,39 @@ class Scorer:
         """Whether no fold found anything beyond a linear filter."""
         return all(score.is_linear for score in self.scores)
 
-    def excess(self, scene: Scene, values: Floats, near: Points | None = None) -> Complexes:
-        """What the score adds to `scene.filtered(values, "quiet")`: the modes of t ⋆ (g − wx).
+    def excess(self, scene: Scene, values: Floats) -> Complexes:
+        """What the score adds to `scene.filtered(values, "quiet")`: the modes of t ⋆ (g − wx)."""
+        return scene.filtered(self._extra(scene, _shown(scene, values)), "trusted")
 
-        With `near`, only the blocks that matter at those positions are scored.
+    def varied(
+        self, scene: Scene, values: Floats, near: Points | None = None
+    ) -> tuple[Complexes, Callable[[Floats], Complexes]]:
+        """`excess`, and a function for what sources that are added to the values change it by.
+
+        It overwrites them. They move no level, so many at once act like one. With `near`, only
+        the blocks that matter at those positions are scored.
         """
-        if len(values) != self.bands:
+        shown = _shown(scene, values)
+        rest = self._extra(scene, shown, near)
+
+        def change(added: Floats) -> Complexes:
+            added *= scene.known | scene.filled
+            added += shown
+            extra = self._extra(scene, added, near)
+            del added
+            extra -= rest
+            return scene.correlated(extra, "trusted")
+
+        return scene.filtered(rest, "trusted"), change
+
+    def _extra(self, scene: Scene, shown: Floats, near: Points | None = None) -> Floats:
+        """g/w − x at each pixel."""
+        if len(shown) != self.bands:
             raise InputError(
-                f"the score was fitted on {self.bands} band(s), and these maps have {len(values)}"
+                f"the score was fitted on {self.bands} band(s), and these maps have {len(shown)}"
             )
-        shown, side, grid = _shown(scene, values), self.side, self.grid
-        extra, wanted = np.zeros_like(values), self._wanted(scene, near)
+        side, grid = self.side, self.grid
+        extra, wanted = np.zeros_like(shown), self._wanted(scene, near)
         rows, columns = np.indices(wanted.shape)
         owners = self.owners[rows % self.owners.shape[0], columns % self.owners.shape[1]]
         size, batches = max(1, _BATCH_PIXELS // grid.size), []
@@ -133,7 +155,7 @@ class Scorer:
 
         with serial_blas():
             list(thread_map(add, batches))
-        return scene.filtered(extra, "trusted")
+        return extra
 
     def sample(self, scene: Scene, values: Floats) -> tuple[Self, Scene, Floats, tuple[int, int]]:
         """The part of a scene that sources are injected into: its folds, values and corner."""

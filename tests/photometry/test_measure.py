@@ -122,19 +122,22 @@ def test_false_peaks_are_those_of_gaussian_noise(rng):
 def test_no_block_is_scored_by_a_fit_that_saw_it(confused, monkeypatch):
     """Each fit is replaced by one that fails on any tile that it was given to learn from."""
 
+    def key(tile):
+        return np.round(tile[0, 3, 1:5], 2).tobytes()
+
     def remembering(sample, templates, *, splits, **_):
         def fold(split):
-            seen = {sample.modes[i].tobytes() for i in (*split.fit, *split.validate)}
+            seen = {key(sample.modes[i]) for i in (*split.fit, *split.validate)}
 
             def score(modes, weights):
-                assert not seen & {tile.tobytes() for tile in modes}
-                scored.update(tile.tobytes() for tile in modes)
+                assert not seen & {key(tile) for tile in modes}
+                scored.update(key(tile) for tile in modes)
                 return modes
 
             score.is_linear = False
             return SimpleNamespace(score=lambda _: score)
 
-        offered.update(tile.tobytes() for tile in sample.modes)
+        offered.update(key(tile) for tile in sample.modes)
         return [fold(split) for split in splits]
 
     offered, scored = set(), set()

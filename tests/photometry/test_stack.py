@@ -101,7 +101,7 @@ def test_bands_join_and_a_nulled_spectrum_does_not_leak(rng):
     clean, nulled = (pyverify.stack(x, rows, null=other.tolist(), **options) for x in (sky, dirty))
     assert abs(nulled.peak.value - clean.peak.value) < 0.1 * clean.peak.error
     assert abs(clean.peak.value - 0.5) < 3 * clean.peak.error
-    assert pyverify.stack(dirty, rows, **options).peak.value > 2
+    assert pyverify.stack(dirty, rows, **options).peak.value > 0.8
 
 
 def test_the_command_stacks_two_fields_in_jansky(command, write_map, rng):

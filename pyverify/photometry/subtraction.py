@@ -1,0 +1,104 @@
+"""Measuring a map's noise without the catalogue's sources in it.
+
+Bright or numerous sources would pass for noise. They would spoil its spectrum, raise every error,
+and be masked as bright objects. So they are fitted and taken out, and the maps are prepared anew.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from pyverify.core.errors import InputError
+from pyverify.core.templates import Template
+from pyverify.core.types import Floats, Integers
+from pyverify.data.dataset import Dataset
+from pyverify.data.preparation.preparation import Preparation
+from pyverify.photometry.points import Points, inverse
+from pyverify.photometry.scene import Scene
+
+_ROUNDS = 3
+_BRIGHT = 5.0
+_NEGLIGIBLE = 0.02
+"""Sources under `_BRIGHT` σ that add less than this to the filtered variance stay in."""
+
+
+class Fit(Protocol):
+    """A linear fit of the catalogue."""
+
+    @property
+    def scene(self) -> Scene:
+        """What it was fitted on."""
+
+    @property
+    def sources(self) -> tuple[Points, Floats]:
+        """Every row's position, and the amplitude in σ_MF that is worth taking out there."""
+
+
+Kind = TypeVar("Kind", bound=Fit)
+
+
+def fit_on_noise(
+    maps: Dataset,
+    template: Template,
+    fitted: Callable[[Scene], Kind],
+    preparation: Preparation | None = None,
+) -> tuple[Kind, Floats]:
+    """The last fit, and the amplitude in its σ_MF that each row had lost before it."""
+    try:
+        scene, refusal = Scene.of(maps, template, preparation), None
+    except InputError as error:
+        # The sources may be the cause. A first guess needs no mask and no inferred filter.
+        refusal = error
+        try:
+            scene = Scene.of(replace(maps, unfiltered=True), template, preparation, threshold=None)
+        except InputError:
+            raise error from None
+    fit = fitted(scene)
+    removed = np.zeros(len(fit.sources[0]))
+    for _ in range(_ROUNDS - 1):
+        points, amplitudes = fit.sources
+        if not _outshine(scene, points, amplitudes):
+            break
+        removed += amplitudes * scene.sigma
+        grid = scene.stamp_grid
+        shown = scene.prepared.shown(template, grid)
+        modes = scene.spread(grid.inverse(shown))
+        modes *= points.comb(removed, scene.shape)
+        sources = _Canvas(inverse(modes, scene.shape), scene.corners, maps.values.shape)
+        del scene, fit, modes
+        scene, refusal = Scene.of(maps, template, preparation, sources), None
+        sources.release()
+        # The filter that is inferred now may differ from the one that the sources were given.
+        if (change := shown - scene.prepared.shown(template, grid)).any():
+            modes = scene.spread(grid.inverse(scene.whiten(change, grid)))
+            scene.values[:] += inverse(modes * points.comb(removed, scene.shape), scene.shape)
+        fit = fitted(scene)
+    if refusal is not None:
+        raise refusal
+    return fit, removed / scene.sigma
+
+
+def _outshine(scene: Scene, points: Points, amplitudes: Floats) -> bool:
+    if not 0 < (largest := np.abs(amplitudes).max()) <= _BRIGHT:
+        return bool(largest)
+    filtered = inverse(scene.filtered(scene.model(points, amplitudes)), scene.shape)
+    return float(np.vdot(filtered, filtered)) > _NEGLIGIBLE * int(scene.known.sum())
+
+
+@dataclass(eq=False)
+class _Canvas:
+    """A canvas, read as the maps that lie on it."""
+
+    values: Floats
+    corners: Integers
+    shape: tuple[int, int, int, int]
+
+    def read(self, index: int, rows: slice, columns: slice) -> Floats:
+        (top, left), (ny, nx) = self.corners[index], self.shape[2:]
+        return self.values[:, top : top + ny, left : left + nx][:, rows, columns].astype(float)
+
+    def release(self) -> None:
+        """Give back the memory. The preparation holds on to this, but has done reading it."""
+        del self.values
