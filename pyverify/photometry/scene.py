@@ -88,7 +88,7 @@ class Scene:
                 f"{maps.name} has {size:,} pixels in all maps and bands, and the limit for "
                 f"photometry is {MAX_PIXELS:,}. Cut it into parts."
             )
-        prepared = prepare(maps, threshold, preparation, sources)
+        prepared = prepare(maps, threshold, preparation, sources, flatten=True)
         prepared.check(template)
         for finding in prepared.findings:
             if finding.step in _FATAL:

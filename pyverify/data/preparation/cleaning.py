@@ -192,7 +192,11 @@ class Cleaner:
 
     @classmethod
     def survey(
-        cls, maps: Dataset, threshold: float | None, subtract: Planes | None = None
+        cls,
+        maps: Dataset,
+        threshold: float | None,
+        subtract: Planes | None = None,
+        flatten: bool = False,
     ) -> tuple[Self, Pieces]:
         """Find what has to go, and return the cleaned pieces from which that was found."""
         reader = Reader(maps)
@@ -220,7 +224,7 @@ class Cleaner:
             offset=offset,
             rim=rim,
             block=block,
-            planes=not stack and area >= _PLANE_PIXELS,
+            planes=not stack and (flatten or area >= _PLANE_PIXELS),
             subtract=subtract,
             findings=findings,
         )

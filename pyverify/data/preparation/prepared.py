@@ -40,6 +40,7 @@ def prepare(
     threshold: float | None = DETECTION_SIGMAS,
     preparation: Preparation | None = None,
     subtract: Planes | None = None,
+    flatten: bool = False,
 ) -> "Prepared":
     """Clean and whiten the maps. No seed, effort or template enters, so all commands agree.
 
@@ -49,12 +50,13 @@ def prepare(
             are a stack of small ones or wrap around. None masks nothing.
         preparation: One that was fitted on other maps of this noise. The default is to fit one.
         subtract: A model of the sky to take off, once padding, clipping and counts are found.
+        flatten: Take a plane off small maps too, for a caller that fits the sky level anyway.
 
     Raises:
         InputError: If the maps cannot be used. The message names the cause.
     """
     with serial_blas():
-        cleaner, pieces = Cleaner.survey(maps, threshold, subtract)
+        cleaner, pieces = Cleaner.survey(maps, threshold, subtract, flatten)
         if preparation is None:
             preparation, whitened = fit_preparation(cleaner, pieces)
         elif len(preparation.taps) != len(maps.bands):
