@@ -5,7 +5,8 @@ READY := .venv/.ready
 .PHONY: demo test lint prove mutants bench
 
 demo: $(READY)
-	$(BIN)/pyverify ceiling tilt
+	$(BIN)/python examples/simulated_field.py build/demo
+	$(BIN)/pyverify stack build/demo/field.fits --at build/demo/galaxies.csv --by kind --report build/demo/stack.html
 
 # The properties run alone: the examples that a seed gives depend on which modules are loaded.
 test: lint prove

@@ -1,6 +1,6 @@
 """What `stack`, `measure` and `filter` gain, whether their errors cover, and their speed.
 
-    python -m benchmarks.photometry [gain] [coverage] [measure] [peers] [bands] [speed] [memory] [--full]
+    python -m benchmarks.photometry [gain coverage measure peers bands speed memory] [--full]
 
 Sources are put into the Herschel field in PYVERIFY_TEST_DATA at random places between pixels.
 Without it, a simulated field with confusion stands in. `--full` runs more trials.
@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 from astropy.io import fits
+from astropy.wcs import WCS
 from scipy import fft, ndimage
 
 import pyverify
@@ -123,7 +124,8 @@ def gain():
         density = np.mean(np.abs(plain - np.median(plain)) < 0.1 * plain.std()) / 0.2
         print(
             f"  {shape}: subtracting sources over 2, 3, 5 sigma {np.round(gains, 2)}; median stack "
-            f"{4 * density**2:.2f}; a plain filter's error over ours {plain.std() / sigma(shape):.3f}"
+            f"{4 * density**2:.2f}; their matched filter's error over ours "
+            f"{plain.std() / sigma(shape):.3f}"
         )
 
 
@@ -160,8 +162,9 @@ def coverage():
         miss, linear, z, members = np.array(rows).T
         print(
             f"  {shape}, {count} {kind}, {mean} sigma, {dex} dex: {np.mean(abs(z) < 1):.0%}; "
-            f"{np.mean(abs(members) < 1):.0%}; rms {np.sqrt(np.mean(miss**2) / np.mean(linear**2)):.2f}"
-            f"; worst {abs(z).max():.1f} errors ({len(z)} stacks)",
+            f"{np.mean(abs(members) < 1):.0%}; "
+            f"rms {np.linalg.norm(miss) / np.linalg.norm(linear):.2f}; "
+            f"worst {abs(z).max():.1f} errors ({len(z)} stacks)",
             flush=True,
         )
 
@@ -198,7 +201,8 @@ def measure():
         for sky in (image, image + slope)
     )
     print(
-        f"  a gradient of 40 sigma moves a flux by at most {np.nanmax(abs(tilted - flat)) / sigma('point'):.3f} sigma"
+        "  a gradient of 40 sigma moves a flux by at most "
+        f"{np.nanmax(abs(tilted - flat)) / sigma('point'):.3f} sigma"
     )
 
 
@@ -257,7 +261,8 @@ def peers():
     ours, theirs = pyverify.filter(image, beam=f"{BEAM}px"), pixell_filter(image, red)()
     good = np.isfinite(ours.amplitude)
     print(
-        f"Against pixell with the true spectrum: slope {np.polyfit(theirs[good], ours.amplitude[good], 1)[0]:.3f}, "
+        "Against pixell with the true spectrum: "
+        f"slope {np.polyfit(theirs[good], ours.amplitude[good], 1)[0]:.3f}, "
         f"rms difference {np.std((ours.amplitude - theirs)[good]) / ours.sigma_mf:.3f} sigma"
     )
     x, y = rng.uniform(20, 1000, (2, 1000))
@@ -267,9 +272,45 @@ def peers():
     ours = pyverify.measure(image, {"x": x, "y": y}, beam=f"{BEAM}px")
     theirs = photutils_peaks(image, x, y)
     print(
-        f"Against photutils on white noise: slope {np.polyfit(theirs, ours['matched_peak'], 1)[0]:.4f}, "
-        f"rms difference {np.std((ours['matched_peak'] - theirs) / ours['matched_peak_error']):.3f} errors"
+        "Against photutils on white noise: "
+        f"slope {np.polyfit(theirs, ours['matched_peak'], 1)[0]:.4f}, "
+        f"rms difference {np.std(ours['matched_peak'] - theirs) / ours.sigma_mf:.3f} sigma"
     )
+
+
+def bands():
+    print("Real bands, with 200 sources of 2 sigma put into the files; errors are over each band's")
+    triple = [f"gc_2mass_{band}.fits.gz" for band in "jhk"], [3.0] * 3, [1, 0.9, 0.8]
+    pair = [f"NGC0628_SPIRE_{band}.fits.gz" for band in (250, 500)], None, None
+    rng = np.random.default_rng(7)
+    for names, pixels, sed in triple, pair:
+        units = [next(x for x in fits.open(DATA / name) if x.data is not None) for name in names]
+        maps = [WCS(unit.header).celestial for unit in units]
+        sides = [3600 * abs(np.linalg.det(wcs.pixel_scale_matrix)) ** 0.5 for wcs in maps]
+        widths = pixels or [beam / side for beam, side in zip((18, 36), sides, strict=True)]
+        beams = [f"{width * side}arcsec" for width, side in zip(widths, sides, strict=True)]
+        alone = [
+            pyverify.filter(DATA / name, beam=beam, linear=True).sigma_mf
+            for name, beam in zip(names, beams, strict=True)
+        ]
+        sed = sed or [1, alone[1] / alone[0]]
+        valid = ndimage.binary_erosion(np.isfinite(units[0].data), iterations=30)
+        sky, peak = maps[0].pixel_to_world(*apart(valid, 25, rng)), 2 * alone[0]
+        sky = sky[rng.permutation(len(sky))[:200]]
+        with tempfile.TemporaryDirectory() as folder:
+            files = [f"{folder}/{number}.fits" for number in range(len(names))]
+            for file, unit, wcs, width, part in zip(files, units, maps, widths, sed, strict=True):
+                sources = gaussians(unit.data.shape, *wcs.world_to_pixel(sky), peak * part, width)
+                fits.writeto(file, unit.data + sources, unit.header, output_verify="silentfix")
+            before, after = (
+                pyverify.stack(own, sky, beam=beams, sed=sed)
+                for own in ([DATA / name for name in names], files)
+            )
+        print(
+            f"  {names[0]}: {after.peak} for a true {peak:.4g}; the linear stack rose by "
+            f"{(after.matched_peak.value - before.matched_peak.value) / peak:.3f} of that; errors "
+            f"{np.round(after.sigma_mf * np.abs(sed) / alone, 2)}"
+        )
 
 
 def seconds(function, repeats=2):
@@ -294,7 +335,8 @@ def speed():
     print(
         f"Linear map of 4096², CPU seconds: pixell {seconds(pixell_filter(image, red)):.2f}, given "
         f"the spectrum; ours {seconds(lambda: Filtered.of(scene, None)):.2f} from the "
-        f"whitened map, and {seconds(lambda: pyverify.filter(image, beam=beam, linear=True), 1):.1f} "
+        "whitened map, and "
+        f"{seconds(lambda: pyverify.filter(image, beam=beam, linear=True), 1):.1f} "
         "with the noise fitted and the map checked"
     )
     image, (x, y) = confusion(2048), rng.uniform(20, 2028, (2, 20000))
@@ -326,7 +368,7 @@ def memory():
             print(f"{command} on 8192² with 10⁶ rows: {run}", flush=True)
 
 
-PARTS = {part.__name__: part for part in (gain, coverage, measure, peers, speed, memory)}
+PARTS = {part.__name__: part for part in (gain, coverage, measure, peers, bands, speed, memory)}
 
 if __name__ == "__main__":
     for part in [name for name in sys.argv[1:] if name != "--full"] or ["gain", "peers"]:

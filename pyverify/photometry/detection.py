@@ -160,12 +160,17 @@ def recover(filtered: Filtered, threshold: float, seed: int) -> list[Recovery]:
     while sum(map(len, sets)) < _INJECTIONS and len(sets) < 8:
         sets.append(lattice(scene.known, 5 * scene.width, stream(seed, "recovery", len(sets))))
     errors, results = filtered.levels[0] / np.sqrt(scene.information()), []
-    count = max(1, sum(map(len, sets)))
+    count, sets = max(1, sum(map(len, sets))), [points for points in sets if len(points)]
+    models = [scene.model(points, points.nearest(errors)) for points in sets]
+    for points, model in zip(sets, models, strict=True):
+        # The wings of so many sources overlap. Each is to read as it would alone.
+        ratios = scene.read(scene.correlated(model.copy()), points) * points.nearest(errors)
+        model *= filtered.levels[0] ** 2 / ratios.mean()
     for amplitude in track(_STEPS * threshold, "Injecting sources", len(_STEPS)):
         measured = np.zeros(0)
-        for points in sets:
-            again = with_sources(scene.model(points, amplitude * points.nearest(errors)))
-            if len(peaks := again.peaks(threshold)) and len(points):
+        for points, model in zip(sets, models, strict=True):
+            again = with_sources(np.float32(amplitude) * model)
+            if len(peaks := again.peaks(threshold)):
                 distances, nearest = map(np.asarray, peaks.tree().query(points.tree().data))
                 found = peaks[nearest[distances <= max(1.5, scene.width / 2)]]
                 measured = np.r_[measured, again.amplitude_at(found) / found.nearest(again.error)]

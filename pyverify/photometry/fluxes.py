@@ -320,9 +320,13 @@ def _noise_guesses(
     excess, change = scorer.varied(scene, residual, points)
     slopes = np.subtract.outer(scene.read(excess, points) * errors, SHIFTS)
     del excess
+    # Neighbours take their shifts in opposite orders, so that together they change no large scale.
+    rows = np.arange(len(points))
+    backwards = rows % 2 == 1
     for number in np.flatnonzero(SHIFTS):
-        modes = change(scene.model(points, -SHIFTS[number] * errors))
-        slopes[:, number] += scene.read(modes, points) * errors
+        own = np.where(backwards, len(SHIFTS) - 1 - number, number)
+        modes = change(scene.model(points, -np.take(SHIFTS, own) * errors))
+        slopes[rows, own] += scene.read(modes, points) * errors
     parts = np.array_split(slopes, 1 + len(points) // 2**12)
     return -np.concatenate([likelihood_mean(part) for part in parts])
 

@@ -304,7 +304,7 @@ class _Noise:
         change: float,
         bias: float,
     ) -> tuple[float, float, bool]:
-        """The weight w of a step D, the bias that is left, and whether D itself is suspect."""
+        """The weight w of a step D, the bias that is left, and whether D itself cost weight."""
         steady = self.covariance(comb, scored - quiet.modes) / self.quiet_share
         step = scored - whole.modes
         gain, spread = -self.covariance(comb, whole.modes, step), self.covariance(comb, step)
@@ -316,7 +316,8 @@ class _Noise:
             return change**2 * (1 - (threshold / max(z, threshold)) ** 2)
 
         weight = float(np.clip(gain / (spread + bias**2 + shown(_ALARM) + 1e-30), 0, 1))
-        return weight, weight * math.sqrt(max(bias**2, shown(_DOUBT))), z > _ALARM
+        lost = min(gain / (spread + bias**2 + 1e-30), 1) - weight
+        return weight, weight * math.sqrt(max(bias**2, shown(_DOUBT))), lost > 0.25
 
     def _significance(self, k: int, comb: Complexes, step: Complexes, change: float) -> float:
         """How rarely a shifted catalogue takes such a step, in Gaussian σ.
@@ -391,7 +392,7 @@ class _Response:
             if self._sample is not None:
                 scene = self._sample[1]
                 rng = stream(self._seed, "injections")
-                points = lattice(scene.mask("trusted"), 3.5 * scene.width, rng)
+                points = lattice(scene.mask("trusted"), 4.5 * scene.width, rng)
                 sources = np.float32(sign) * scene.model(points, 1.0)
                 unit = scene.read(scene.correlated(sources.copy(), "trusted"), points).sum()
                 for i in np.flatnonzero(amplitudes):

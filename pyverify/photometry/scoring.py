@@ -19,7 +19,7 @@ from pyverify.core.grid import Grid
 from pyverify.core.seeds import stream
 from pyverify.core.threads import serial_blas, thread_map
 from pyverify.core.types import Booleans, Complexes, Floats, Integers
-from pyverify.data.preparation.tiles import MARGIN, MIN_GROUPS, fade_in, layout
+from pyverify.data.preparation.tiles import MARGIN, MIN_GROUPS, extract, fade_in, layout
 from pyverify.noise.samples import Split, StoredSample
 from pyverify.photometry.points import Points
 from pyverify.photometry.scene import Scene
@@ -80,7 +80,7 @@ class Scorer:
             sources=lambda template: scene.whitened(template, grid),
             fade=np.array(fades, np.float32),
             block=block,
-            weights=None if scene.weights is None else blank._cut(scene.weights, places),
+            weights=None if scene.weights is None else blank._cut(scene.weights, places, 1),
             filled=blank._cut(scene.filled, places) if scene.filled.any() else None,
         )
         splits = []
@@ -144,7 +144,7 @@ class Scorer:
         def add(batch: tuple[Score, Integers]) -> None:
             score, places = batch
             tiles = self._cut(shown, places)
-            weights = None if scene.weights is None else self._cut(scene.weights, places)
+            weights = None if scene.weights is None else self._cut(scene.weights, places, 1)
             fields = grid.inverse(score(grid.forward(tiles), weights))
             if weights is not None and score.fields.linear > 1:
                 fields /= np.maximum(weights, 1e-6)
@@ -193,12 +193,10 @@ class Scorer:
             raise InputError(f"the saved score {name} is damaged") from error
         return blank
 
-    def _cut(self, planes: np.ndarray, places: Integers) -> np.ndarray:
+    def _cut(self, planes: np.ndarray, places: Integers, outside: float = 0) -> np.ndarray:
         """The tiles (n, ..., y, x) around those blocks."""
-        steps = np.arange(-self.context, self.side + self.context)
-        y, x = ((places[:, [i]] * self.side + steps) % planes.shape[i - 2] for i in range(2))
-        tiles = planes[..., y[:, :, None], x[:, None, :]]
-        return np.ascontiguousarray(np.moveaxis(tiles, -3, 0))
+        corners = (places * self.side - self.context).tolist()
+        return np.array([extract(planes, corner, self.grid.shape, outside) for corner in corners])
 
     def _wanted(self, scene: Scene, near: Points | None) -> Booleans:
         starts = [np.arange(0, n, self.side) for n in scene.shape]

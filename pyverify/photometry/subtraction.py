@@ -18,10 +18,10 @@ from pyverify.data.preparation.preparation import Preparation
 from pyverify.photometry.points import Points, inverse
 from pyverify.photometry.scene import Scene
 
-_ROUNDS = 3
-_BRIGHT = 5.0
+_BRIGHT = (5.0, 8.0, 8.0)
 _NEGLIGIBLE = 0.02
-"""Sources under `_BRIGHT` σ that add less than this to the filtered variance stay in."""
+"""In each round, sources stay in if they are under that many σ, and add less than this part to
+the filtered variance."""
 
 
 class Fit(Protocol):
@@ -57,9 +57,9 @@ def fit_on_noise(
             raise error from None
     fit = fitted(scene)
     removed = np.zeros(len(fit.sources[0]))
-    for _ in range(_ROUNDS - 1):
+    for bright in _BRIGHT:
         points, amplitudes = fit.sources
-        if not _outshine(scene, points, amplitudes):
+        if not _outshine(scene, points, amplitudes, bright):
             break
         removed += amplitudes * scene.sigma
         grid = scene.stamp_grid
@@ -80,8 +80,8 @@ def fit_on_noise(
     return fit, removed / scene.sigma
 
 
-def _outshine(scene: Scene, points: Points, amplitudes: Floats) -> bool:
-    if not 0 < (largest := np.abs(amplitudes).max()) <= _BRIGHT:
+def _outshine(scene: Scene, points: Points, amplitudes: Floats, bright: float) -> bool:
+    if not 0 < (largest := np.abs(amplitudes).max()) <= bright:
         return bool(largest)
     filtered = inverse(scene.filtered(scene.model(points, amplitudes)), scene.shape)
     return float(np.vdot(filtered, filtered)) > _NEGLIGIBLE * int(scene.known.sum())

@@ -69,7 +69,8 @@ def test_gaussian_noise_gives_the_closed_form_and_no_gain(rng):
     result = run(noise, [scattered(inner(noise), 400, rng)], [np.full(400, 0.05)])
     sigma = 1 / np.sqrt(np.pi * (3 / 2.355) ** 2)
     assert result.sigma_mf == pytest.approx(sigma, rel=0.03)
-    assert result.peak.error == pytest.approx(sigma / 20, rel=0.12)
+    assert result.noise_error == pytest.approx(sigma / 20, rel=0.08)
+    assert result.peak.error < 1.2 * result.noise_error
     assert abs(result.peak.value - result.matched_peak.value) < 0.1 * result.peak.error
     assert abs(result.peak.value - 0.05) < 3 * result.peak.error
     assert abs(result.null.value) < 4 * result.null.error

@@ -144,7 +144,9 @@ def infer_filter(
         return Filter(ones, ones, ones, lost | (emptied < np.where(beam < 0.01, 0.1, 1e-4)), burial)
     high_pass, hopeful = _high_pass(grid, profile, peak)
     dead = dead | (emptied < 0.1) | (hopeful < _DEAD / 10)
-    flank = np.where(emptied < 0.3, emptied, 1)
+    # A mode that is weak on its own is so by chance, and the source is still in it.
+    flank = np.where(ndimage.binary_propagation(dead, mask=emptied < 0.3), emptied, 1)
+    flank = np.where(emptied < 0.3, flank, 1)
     return Filter(low_pass, np.minimum(high_pass, flank), hopeful, dead, burial)
 
 

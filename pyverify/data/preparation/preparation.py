@@ -580,7 +580,9 @@ def _dithered(
         for own, origin in zip(values, pieces.origins, strict=True):
             noise = stream(0, "dither", _label(origin)).standard_normal(own.shape, np.float32)
             own += noise * dither[:, None, None]
-    holes = prewhitening.small_holes(usable, reach + MARGIN) if reach else usable & False
+    holes = usable & False
+    if reach:
+        holes = prewhitening.small_holes(usable, reach + MARGIN, every=keep_sources)
     if not keep_sources:
         holes &= ~pieces.sources
     if holes.any():

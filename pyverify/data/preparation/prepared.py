@@ -199,7 +199,7 @@ class Prepared:
         """
         reader = self._cleaner.reader
         halo = 0 if reader.whole else halo
-        same = not halo and not (keep_sources and self._pieces.sources.any())
+        same = not halo and not (keep_sources and not self._pieces.usable().all())
         for origins in self._cleaner.batches(halo):
             if same and all(origin in self._held for origin in origins):
                 yield from (self._own_fields[self._held[origin]] for origin in origins)

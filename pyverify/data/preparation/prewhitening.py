@@ -120,13 +120,18 @@ def clear(present: Booleans, radius: int) -> Booleans:
     return np.asarray(ndimage.minimum_filter(present, 2 * radius + 1, mode="constant", axes=(1, 2)))
 
 
-def small_holes(present: Booleans, reach: int) -> Booleans:
-    """The narrow gaps in fields (n, y, x), unless leaving out all within `reach` costs little."""
+def small_holes(present: Booleans, reach: int, *, every: bool = False) -> Booleans:
+    """The narrow gaps in fields (n, y, x), unless leaving out all within `reach` costs little.
+
+    A measurement needs `every` one, as a source may lie beside any of them.
+    """
     gaps = ~present
     if not gaps.any():
         return gaps
     wide = ndimage.minimum_filter(gaps, _HOLE, mode="constant", cval=True, axes=(1, 2))
     holes: Booleans = gaps & ~ndimage.maximum_filter(wide, _HOLE, axes=(1, 2))
+    if every:
+        return holes
     if holes.sum() * (2 * reach + 1) ** 2 < _WORTH_FILLING * present.sum():
         return holes & False
     left, possible = (clear(x, reach).sum() for x in (present, present | holes))
