@@ -23,6 +23,7 @@ _HOMES = {
     "Profile": "core.radial",
     "Provenance": "observability",
     "Stack": "photometry.result",
+    "Watcher": "observability",
     "audit_campaign": "campaign.audit",
     "ceiling": "api.ceiling",
     "certify": "api.certify",
@@ -42,6 +43,7 @@ _HOMES = {
     "simulate": "api.simulate",
     "stack": "api.photometry",
     "train": "api.train",
+    "watch": "api.watch",
 }
 __all__ = sorted(_HOMES)
 

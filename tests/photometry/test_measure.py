@@ -82,7 +82,7 @@ def test_every_row_comes_back_with_its_own_text(command, write_map, rng):
 
 
 def test_too_many_rows_for_the_beams_are_sent_to_stack(rng):
-    with pytest.raises(InputError, match="too crowded.*`stack`"):
+    with pytest.raises(InputError, match=r"too crowded.*`stack`"):
         pyverify.measure(rng.standard_normal((80, 80)), rng.uniform(10, 70, (900, 2)), beam="3px")
 
 
