@@ -42,19 +42,23 @@ class NoiseFloor:
     Attributes:
         distinct: The power that a column needs apart from the others. Two equal columns differ by
             their noise, so it is somewhat more than what a column keeps beside its twin.
-        ridge: The power that a combination needs to stand clear of the noise: 4 times the noise's.
-            It stays under a quarter of the column's own power, as that column was shown to be real.
+        ridge: The ridge under which columns are told apart: 4 times the noise's power. It stays
+            under a quarter of the column's own power, as that column was shown to be real.
+        hidden: The power that noise alone can give a combination. A higher floor would throw away
+            smooth combinations such as tip, which are faint but real.
     """
 
     distinct: Floats
     ridge: Floats
+    hidden: Floats
 
     @classmethod
     def of(cls, power: Floats, noise_share: Floats) -> Self:
         """For columns of this power, of which the noise supplies this share."""
         ridge = np.minimum(4 * noise_share, 0.25)
         mimicked = (1 - noise_share) ** 2 / (1 + ridge)
-        return cls(power * (1 - mimicked / np.sqrt(1 + ridge)), power * ridge)
+        hidden = np.minimum(1.25 * noise_share, 0.9)
+        return cls(power * (1 - mimicked / np.sqrt(1 + ridge)), power * ridge, power * hidden)
 
 
 @dataclass(frozen=True)
@@ -184,7 +188,7 @@ class Analysis:
         If frames may be `brighter` than the reference, fainter coefficients will respond too, so
         the combinations of those that cancel almost exactly are included.
         """
-        floor = np.maximum(self.floor.ridge, ~self.responds * _CANCELLED * self.ridges.power)
+        floor = np.maximum(self.floor.hidden, ~self.responds * _CANCELLED * self.ridges.power)
         kept = self.ridges.power > NEGLIGIBLE_POWER if brighter else self.responds
         step, banded = self.instrument.step, len(self.information.windows) > 1
         return find_unseen(self.gram(), kept, self.responds, floor, step, banded=banded)

@@ -105,6 +105,14 @@ def test_a_combination_is_judged_with_a_step_on_each_actuator():
     assert np.linalg.norm(observer.unseen.vectors @ np.ones(144)) > 11.5
 
 
+def test_calibration_noise_hides_piston_and_waffle_but_not_tip():
+    operator = fried(12).toarray() + np.random.default_rng(9).normal(0, 0.008, (242, 144))
+    unseen = Observer(operator, noise=1e-3).unseen
+    tip = np.arange(144) % 12 - 5.5
+    assert unseen.count == 2
+    assert np.linalg.norm(unseen.vectors @ tip) < 0.05 * np.linalg.norm(tip)
+
+
 def check_each_lost_subaperture(observer, subapertures):
     healthy = observer.types == MEASURED
     for pair in subapertures:
