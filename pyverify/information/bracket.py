@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import hypot
 
 from pyverify.core.effort import Effort
 from pyverify.core.estimate import Bound, Estimate
@@ -64,9 +63,6 @@ def _cell(template: str, evidence: list[Evidence]) -> Cell:
     lower = tightest_lower(evidence)
     evidence = [_reconciled(found, lower) for found in evidence]
     upper, reasons = tightest_upper(evidence), [found.details.withheld for found in evidence]
-    if upper is not None and 0 < lower.value - upper.value < 3 * hypot(lower.error, upper.error):
-        # The two ends of a tight bracket can cross by chance, and a higher upper bound still holds.
-        upper = upper.model_copy(update={"value": lower.value})
     details = Details()
     for found in evidence:
         news = {name: getattr(found.details, name) for name in found.details.model_fields_set}
@@ -98,12 +94,17 @@ def _cell(template: str, evidence: list[Evidence]) -> Cell:
 
 
 def _reconciled(found: Evidence, lower: Bound) -> Evidence:
-    """An upper bound that rests on an assumption yields to the lower bound, which needs none."""
+    """The ends of a tight bracket can cross by chance, and the upper one is then raised.
+
+    Past chance, an upper bound that rests on an assumption yields to the lower, which needs none.
+    """
     upper = found.upper
-    if upper is None or upper.assumes is None or upper.value >= lower.value:
+    if upper is None or upper.value >= lower.value:
         return found
     if lower.value - upper.value < 2 * math.hypot(lower.error, upper.error):
         return replace(found, upper=upper.model_copy(update={"value": lower.value}))
+    if upper.assumes is None:
+        return found
     text = f"The {upper.method} gives η ≤ {upper}, which the gain in the maps refutes."
     return Evidence(details=Details(withheld=text))
 
