@@ -159,7 +159,9 @@ def infer_filter(
         return Filter(ones, ones, ones, lost, max(burial, depth))
     high_pass, hopeful = _high_pass(grid, profile, peak)
     dead = dead | idle | (emptied < 0.1) | (hopeful < _DEAD / 10)
-    flank = np.where(emptied < 0.3, emptied, 1)
+    # A mode that is weak on its own is so by chance, and the source is still in it.
+    weak = emptied < 0.3
+    flank = np.where(weak & ndimage.binary_propagation(dead, mask=weak), emptied, 1)
     return Filter(low_pass, np.minimum(high_pass, flank), hopeful, dead, max(burial, depth))
 
 

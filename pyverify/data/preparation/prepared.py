@@ -36,6 +36,7 @@ def prepare(
     threshold: float | None = DETECTION_SIGMAS,
     preparation: Preparation | None = None,
     subtract: Planes | None = None,
+    flatten: bool = False,
 ) -> "Prepared":
     """Clean and whiten the maps. No seed, effort or template enters, so all commands agree.
 
@@ -45,12 +46,13 @@ def prepare(
             are a stack of small ones or wrap around. None masks nothing.
         preparation: One that was fitted on other maps of this noise. The default is to fit one.
         subtract: A model of the sky to take off, once padding, clipping and counts are found.
+        flatten: Take a plane off small maps too, for a caller that fits the sky level anyway.
 
     Raises:
         InputError: If the maps cannot be used. The message names the cause.
     """
     with serial_blas():
-        cleaner, pieces = Cleaner.survey(maps, threshold, subtract)
+        cleaner, pieces = Cleaner.survey(maps, threshold, subtract, flatten)
         if preparation is None:
             preparation, whitened = fit_preparation(cleaner, pieces)
         elif len(preparation.taps) != len(maps.bands):
@@ -192,7 +194,7 @@ class Prepared:
         """
         reader = self._cleaner.reader
         halo = 0 if reader.whole else halo
-        same = not halo and not (keep_sources and self._pieces.sources.any())
+        same = not halo and not (keep_sources and not self._pieces.usable().all())
         for origins in self._cleaner.batches(halo):
             if same and all(origin in self._held for origin in origins):
                 yield from (self._own_fields[self._held[origin]] for origin in origins)
