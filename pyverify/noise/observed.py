@@ -1,5 +1,6 @@
 """Noise that is known only through a user's maps."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -11,14 +12,17 @@ from pyverify.core.beams import NO_BEAM
 from pyverify.core.covariance import MatchedFilter
 from pyverify.core.effort import Effort
 from pyverify.core.errors import InputError
-from pyverify.core.grid import power
+from pyverify.core.grid import Grid, power
 from pyverify.core.multifilter import BandGain, MultiFilter
 from pyverify.core.templates import Source, Template
 from pyverify.core.threads import chunks, serial_blas
+from pyverify.core.types import Floats
 from pyverify.data.dataset import Dataset
 from pyverify.data.preparation.pixels import DETECTION_SIGMAS
 from pyverify.data.preparation.prepared import Prepared, prepare
 from pyverify.data.preparation.tiles import Tiles
+from pyverify.noise.bench.base import Bench, Request
+from pyverify.noise.bench.observed import MapBench
 from pyverify.noise.bounds.chains import Control
 from pyverify.noise.evidence import BASICS, STAM, Details, Evidence, Rings
 from pyverify.noise.fitting.declared import declared_evidence
@@ -26,6 +30,7 @@ from pyverify.noise.fitting.maps import fitted_evidence
 from pyverify.noise.interface import Description, Noise
 from pyverify.noise.samples import StoredSample
 
+_SAMPLED_MAPS, _SAMPLED_SIDE = 16, 1024
 _PIXELS = 2**23, 2**26, 2**27
 """How many pixels of tiles each effort uses, whatever the size of the file."""
 
@@ -88,6 +93,25 @@ class MapNoise(Noise):
         beams = [band.beam or NO_BEAM for band in self.maps.bands]
         width = max(template.width(beam) for template in templates for beam in beams)
         return self.stored(self.prepared.tiles(width, effort.pick(*_PIXELS), seed))
+
+    def bench(self, template: Template, request: Request) -> Bench:
+        """Cutouts of the maps, on the pixels that the preparation calls usable."""
+        return MapBench.of(self.prepared, template, request)
+
+    @property
+    def digests(self) -> tuple[str, ...]:
+        """Of the maps' shape, and of the centres of a few of them."""
+        maps, side = self.maps, _SAMPLED_SIDE
+        digest = hashlib.sha256(repr((len(maps), maps.shape, maps.periodic)).encode())
+        rows, columns = (slice(max(0, (n - side) // 2), (n + side) // 2) for n in maps.shape)
+        for index in np.unique(np.linspace(0, len(maps) - 1, _SAMPLED_MAPS).astype(int)).tolist():
+            digest.update(np.nan_to_num(maps.read(index, rows, columns)).astype("<f4").tobytes())
+        return (digest.hexdigest(),)
+
+    def source(self, template: Template) -> Floats:
+        """The source as it was stated."""
+        ny, nx = (min(side, _SAMPLED_SIDE) for side in self.maps.shape)
+        return Grid((ny, nx)).inverse(self.maps.source(template, Grid((ny, nx))))
 
     def stored(self, tiles: Tiles) -> StoredSample:
         """Those tiles of the prepared maps, as the ladder takes them."""
