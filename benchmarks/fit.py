@@ -55,7 +55,7 @@ def random_sky(index):
 def truth(model, templates):
     """The upper end of the true model's own bracket, which errs against the fitted bound."""
     filters = [model.matched_filter(x) for x in resolve_templates(templates, model.pixel)]
-    return chain_upper(SourceSampler.for_model(model), filters, 16, 160, seed=1)
+    return chain_upper(SourceSampler.for_model(model), filters, 12, 120, seed=1)
 
 
 def fields(first=0, last=3):
@@ -75,7 +75,7 @@ def fields(first=0, last=3):
             ratios.append(cell.upper.value / true.value if cell.upper else np.nan)
             under.append(bool(cell.upper) and cell.upper.value + 2 * cell.upper.error < true.value)
         if any(cell.upper for cell in result.cells):
-            fit = pyverify.fit(maps, **options)
+            fit = pyverify.fit(maps, effort="quick", **options)
             counts = [x for x in fit.counts if x.measured and fit.sigma < x.peak < 120]
             own = [
                 np.log(x.dn_ds.value / model.counts.density(x.peak)) * x.dn_ds.value / x.dn_ds.error

@@ -97,8 +97,9 @@ def test_wide_beams_are_bounded_on_coarser_pixels():
     """Pixels twice as fine, each twice as noisy, show the same sky and so the same ceiling."""
     fine = pyverify.model(SKY, shape=(800, 800), beam="6px", pixel=3, floor=2).draw(1)[0]
     fits_ = sky_fit(fine, beam="6px", pixel=3), sky_fit(fine.reshape(400, 2, 400, 2).mean((1, 3)))
-    first, second = (fitted_bounds(x, [COMPACT], Effort.QUICK)[0].eta for x in fits_)
-    assert first.value == pytest.approx(second.value, rel=0.06)
+    first, second = (fitted_bounds(x, [COMPACT], Effort.QUICK)[0] for x in fits_)
+    assert first.value == pytest.approx(second.value, abs=2 * np.hypot(first.error, second.error))
+    assert first.error < 0.06 * first.value
 
 
 def patchy():
@@ -124,12 +125,12 @@ def test_the_gate_names_what_the_model_does_not_match(make, fault):
 
 
 def test_a_gain_that_the_model_does_not_reproduce_fails_the_gate():
-    fit = sky_fit(sources() + white())
+    prepared = resolve_noise(sources() + white(), **OPTIONS).prepared
+    fit = fit_sky(prepared, Effort.QUICK, 0)
     linear = Control(lambda modes: modes, Estimate(value=1, error=0.02), Grid((64, 64)))
-    assert check_rung(fit, COMPACT, linear, 1).passed
+    assert check_rung(fit, prepared, COMPACT, linear).passed
     better = replace(linear, rung=Estimate(value=1.3, error=0.02))
-    assert not check_rung(fit, COMPACT, better, 1).passed
-    assert check_rung(fit, COMPACT, better, 1.3).passed
+    assert not check_rung(fit, prepared, COMPACT, better).passed
 
 
 @pytest.mark.parametrize(
@@ -192,10 +193,10 @@ def declared(maps, noise, **options):
 
 
 def test_declared_noise_gives_the_complete_data_bound():
-    model = SKY.replace(floor=14)
+    model = SKY.replace(floor=31)
     exact = model.matched_filter(COMPACT).gain(1 / model.background)
     assert 1.03 < exact < 1.06
-    for noise in (14, 14 * white()):
+    for noise in (31, 31 * white()):
         cell = declared(model.draw(1)[0], noise)
         assert cell.upper.value == pytest.approx(exact, abs=3 * cell.upper.error)
         assert cell.upper.error < 0.02

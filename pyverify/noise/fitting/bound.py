@@ -33,22 +33,9 @@ _CLIPPED = 10
 """Sources over this many errors are found without fail, so the chains take them as no brighter."""
 
 
-@dataclass(frozen=True)
-class FittedBound:
-    """For one template.
-
-    Attributes:
-        eta: The bound, whose error holds the chains', the counts' and the spectrum's.
-        spare: About how many times it is over the η of the model, with nothing handed over.
-    """
-
-    eta: Estimate
-    spare: float
-
-
-def fitted_bounds(fit: SkyFit, templates: Sequence[Template], effort: Effort) -> list[FittedBound]:
-    """The bound for each template."""
-    patches, white = fit.patches, _white(fit)
+def fitted_bounds(fit: SkyFit, templates: Sequence[Template], effort: Effort) -> list[Estimate]:
+    """For each template. The error holds that of the chains, the counts and the spectrum."""
+    patches, white = fit.patches, fit.weighted_white
     side = 2 * round(_SIDE * max(1, patches.fwhm / _PIXELS_PER_BEAM) / 2)
     fine, coarse = Grid((side, side)), Grid((_SIDE, _SIDE))
     rows, columns = np.r_[: _SIDE // 2, -_SIDE // 2 : 0], slice(_SIDE // 2 + 1)
@@ -75,7 +62,7 @@ def fitted_bounds(fit: SkyFit, templates: Sequence[Template], effort: Effort) ->
     spectrum, kept = gaussian + sky * power(shape), gaussian > 0
     seen = [Source(x.name, coarse, cropped(x.on(fine, patches.beam).modes)) for x in templates]
     filters = [MatchedFilter(source, spectrum, kept) for source in seen]
-    maps, sweeps = effort.pick((8, 64), (24, 200), (96, 600))
+    maps, sweeps = effort.pick((8, 64), (16, 200), (64, 600))
     gains = chain_upper(sampler, filters, maps, max(16, round(sweeps / sampler.slowness)), fit.seed)
     bounds = []
     for template, matched, gain in zip(templates, filters, gains, strict=True):
@@ -88,16 +75,6 @@ def fitted_bounds(fit: SkyFit, templates: Sequence[Template], effort: Effort) ->
 
 def _contrast(clustering: Clustering | None, grid: Grid) -> Floats:
     return np.zeros(grid.mode_shape) if clustering is None else clustering.contrast_spectrum(grid)
-
-
-def _white(fit: SkyFit) -> float:
-    """The harmonic mean of the pixels' variances, since the information is concave in the weight.
-
-    What is left of the noise's kurtosis κ gives κ²/6 more to leading order. Twice that is allowed.
-    """
-    background = fit.background
-    uneven = float(np.mean(1 / background.depth[fit.patches.inside]))
-    return background.white / uneven / (1 + background.pixel_cumulant(4)[0] ** 2 / 3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,15 +126,15 @@ class _ClosedForm:
         mean = rates @ flux * fit.mean_flux / (sources.rates @ flux)
         return np.array([rates @ flux**2 + fit.unresolved + change, mean])
 
-    def bound(self, template: Template, chain_error: float) -> FittedBound:
+    def bound(self, template: Template, chain_error: float) -> Estimate:
         """On a grid that is as large as the maps, so that a wide source has all its modes."""
         fit, background = self.fit, self.fit.background
         grid = Grid((min(max(*fit.patches.grid.shape, _SIDE), _LARGEST_SIDE),) * 2)
         source, beam = template.on(grid, fit.patches.beam), power(fit.patches.beam.transfer(grid))
         contrast, (shot, mean) = _contrast(fit.clustering, grid), self.left(fit.parameters)
 
-        def information(shot: float, mean: float, rest: Floats | float = 0) -> float:
-            noise = self.white + (shot + mean**2 * contrast) * beam + rest
+        def information(shot: float, mean: float) -> float:
+            noise = self.white + (shot + mean**2 * contrast) * beam
             return self.excess * float(np.sum(source.weights / noise))
 
         value, (linear, linear_error) = (
@@ -172,7 +149,4 @@ class _ClosedForm:
         errors = [chain_error, linear_error, math.sqrt(slopes @ fit.covariance @ slopes)]
         errors += [by_shot * background.shot_error, by_mean * mean * fit.clustering_error]
 
-        explained = background.explained(beam) + fit.mean_flux**2 * contrast * beam
-        rest = np.maximum(background.spectrum(grid) - explained, 0) + background.white - self.white
-        eta = Estimate(value=value / linear, error=value / linear * math.hypot(*errors))
-        return FittedBound(eta, value / information(shot, mean, rest))
+        return Estimate(value=value / linear, error=value / linear * math.hypot(*errors))

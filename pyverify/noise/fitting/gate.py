@@ -16,6 +16,7 @@ from pyverify.core.seeds import stream
 from pyverify.core.templates import Template
 from pyverify.core.threads import serial_blas, thread_map
 from pyverify.core.types import Complexes
+from pyverify.data.preparation.prepared import Prepared
 from pyverify.noise.bounds.chains import Control
 from pyverify.noise.fitting.patches import Patches, clipped_skewness, group_means
 from pyverify.noise.fitting.sky import SkyFit
@@ -58,35 +59,48 @@ def check_model(fit: SkyFit) -> list[Check]:
     return [*_noise(fit), *_sources(fit), *_scales(fit), _evenness(fit)]
 
 
-def check_rung(fit: SkyFit, template: Template, control: Control, spare: float) -> Check | None:
-    """The score that was fitted to the real maps must gain about as much on the model's.
+def check_rung(
+    fit: SkyFit, prepared: Prepared, template: Template, control: Control
+) -> Check | None:
+    """The score that was fitted to the real maps must gain as much on the model's.
 
-    Args:
-        spare: The factor by which the bound is over the model's own η, for the power that was
-            handed over. The real maps may gain that much more than the model's do.
+    The remaining spectrum may be anything from Gaussian noise to a pattern that the score sees
+    through, so the model's value is a range: with that power, and without it. The model's maps are
+    whitened as the real ones were, which the score expects.
     """
-    if control.grid is None:
+    if (grid := control.grid) is None:
         return None
-    model = fit.model.replace(shape=control.grid.shape)
-    matched, grid = model.matched_filter(template), model.grid
+    model, kept = fit.model.replace(shape=grid.shape), prepared.preparation.kept(grid)[0]
+    whitening = prepared.preparation.whiten_modes(np.ones((1, *grid.mode_shape), complex), grid)[0]
+    band = power(prepared.source(template, grid)[0]) * grid.multiplicity
+    band /= band.sum()
+    bare = model.replace(spectrum={}, floor=fit.weighted_white**0.5)
+    faint = fit.unresolved * model.beam_power
+    extras = faint, np.maximum(model.background - bare.background, faint)
 
-    def rung(index: int) -> float:
-        """2 E[t·∇f] − E[f²], with the derivative along a white probe. The filter's own is 1."""
-        x = draw_modes(model, [index], fit.seed + 1)[0] * np.sqrt(matched.precision)
-        probe = grid.forward(stream(fit.seed, "probe", index).standard_normal(grid.shape))
-        score = control.score(x)
-        slope = (control.score(x + _PROBE * probe) - score) / _PROBE
-        terms = 2 * (slope * probe.conj()).real - power(score)
-        return float(np.sum(matched.band * (terms - 2 * power(probe) + power(x))))
+    def rungs(index: int) -> list[float]:
+        """2 E[t·∇f] − E[f²], with the derivative along a white probe whose power is known."""
+        rng, sources = stream(fit.seed, "probe", index), draw_modes(bare, [index], fit.seed + 1)[0]
+        probe, gaussian = kept * grid.forward(rng.standard_normal((2, *grid.shape)))
+        values = []
+        for extra in extras:
+            x = (sources + gaussian * np.sqrt(extra)) * whitening
+            score = control.score(x)
+            slope = (control.score(x + _PROBE * probe) - score) / _PROBE
+            terms = 2 * (slope * probe.conj()).real - power(score) - 2 * (power(probe) - 1)
+            values.append(float(np.sum(band * terms)))
+        return values
 
     with serial_blas():
-        gains = Estimate.from_samples(
-            list(thread_map(rung, range(max(8, _RUNG_PIXELS // grid.size))))
-        )
-    real, twin = control.rung, 1 + gains.value
-    error = math.hypot(real.error, gains.error)
-    name = f"the best estimator's gain for {template.name}"
-    return Check.of(name, real.value, twin, error, 0.2 * abs(twin), (1.03 * spare - 1) * abs(twin))
+        samples = np.array(list(thread_map(rungs, range(max(8, _RUNG_PIXELS // grid.size)))))
+    (most, least), real = map(Estimate.from_samples, samples.T), control.rung
+    near = most if real.value > least.value else least
+    twin = float(np.clip(real.value, min(least.value, most.value), near.value))
+    name, error = (
+        f"the best estimator's gain for {template.name}",
+        math.hypot(real.error, near.error),
+    )
+    return Check.of(name, real.value, twin, error, 0.2 * abs(twin), 0.03 * abs(twin))
 
 
 def _noise(fit: SkyFit) -> Iterator[Check]:

@@ -17,7 +17,7 @@ from pyverify.data.preparation.prepared import Prepared
 from pyverify.noise.bounds.chains import Control
 from pyverify.noise.evidence import Details, Evidence
 from pyverify.noise.fitting.bound import fitted_bounds
-from pyverify.noise.fitting.gate import check_model, check_rung
+from pyverify.noise.fitting.gate import Check, check_model, check_rung
 from pyverify.noise.fitting.patches import Patches, clipped_skewness
 from pyverify.noise.fitting.sky import SkyFit, UnfitError
 
@@ -85,32 +85,37 @@ def fitted_evidence(
     try:
         fit = fit_sky(prepared, effort, seed)
         with serial_blas():
-            if failed := [check for check in check_model(fit) if not check.passed]:
-                return [_mismatch(failed)] * len(templates)
-            bounds = fitted_bounds(fit, templates, effort)
+            faults = _faults(fit, prepared, templates, controls)
+            passed = [x for x, own in zip(templates, faults, strict=True) if not own]
+            bounds = iter(fitted_bounds(fit, passed, effort) if passed else ())
     except UnfitError as error:
         withheld = f"No model was fitted to the maps, because {error}."
         return [Evidence(details=Details(withheld=withheld))] * len(templates)
-
-    rungs = [
-        check_rung(fit, template, control, bound.spare)
-        for template, control, bound in zip(templates, controls, bounds, strict=True)
+    return [
+        _mismatch(own)
+        if own
+        else Evidence(
+            upper=Bound(**dict(next(bounds)), method="fitted model", assumes=ASSUMES),
+            theorems=("two_chain_bound", "handing_over_only_raises_bound"),
+        )
+        for own in faults
     ]
+
+
+def _faults(
+    fit: SkyFit, prepared: Prepared, templates: Sequence[Template], controls: Sequence[Control]
+) -> list[list[Check]]:
+    """The checks that fail, for each template."""
+    if failed := [check for check in check_model(fit) if not check.passed]:
+        return [failed] * len(templates)
+    rungs = (check_rung(fit, prepared, *pair) for pair in zip(templates, controls, strict=True))
     faults = [[rung] if rung and not rung.passed else [] for rung in rungs]
     # A model that fails for a point source is wrong at the scale to which it was fitted.
     shared = faults[list(templates).index(COMPACT)] if COMPACT in templates else []
-    return [
-        _mismatch(own or shared)
-        if own or shared
-        else Evidence(
-            upper=Bound(**dict(bound.eta), method="fitted model", assumes=ASSUMES),
-            theorems=("two_chain_bound", "handing_over_only_raises_bound"),
-        )
-        for own, bound in zip(faults, bounds, strict=True)
-    ]
+    return [shared or own for own in faults]
 
 
-def _mismatch(failed: Sequence[object]) -> Evidence:
+def _mismatch(failed: Sequence[Check]) -> Evidence:
     text = (
         f"A model of point sources on Gaussian noise fails to match {'; '.join(map(str, failed))}."
     )

@@ -1,5 +1,6 @@
 """The fit itself: counts, clustering, white noise and the remaining spectrum, as a noise model."""
 
+import itertools
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,8 +9,7 @@ from typing import Self
 import numpy as np
 
 from pyverify.core.errors import InputError
-from pyverify.core.estimate import Estimate
-from pyverify.core.grid import power
+from pyverify.core.grid import Grid, power
 from pyverify.core.seeds import stream
 from pyverify.core.templates import COMPACT
 from pyverify.core.types import Floats
@@ -21,6 +21,10 @@ from pyverify.noise.model import NoiseModel
 from pyverify.noise.spectra import TabulatedSpectrum
 
 _TWIN_PIXELS = 2**20
+_SHAPES = (1.2, 2.0), (0.35, 0.7, 1.4, 2.8), (20, 40)
+"""The slopes of clustering that are tried, and its inner and outer lengths in beams."""
+
+_LEAST_VARIANCE = 0.005
 _LEAST_TRIAL = 0.1
 _MOST_VARIANCE = 0.8
 _DETECTED = 2.5
@@ -38,8 +42,8 @@ class SkyFit:
     Attributes:
         parameters, covariance: Those of `histogram`.
         pixel: The pixel's side in arcseconds.
-        patchiness: The variance of the logarithm of the sources' density. It may be negative.
-        clustering: As much of that as is significant, and as the spectrum has room for.
+        clustering: As much as the maps show clearly, and as their spectrum has room for.
+        clustering_error: The relative error of its rms, for those counts.
     """
 
     histogram: Histogram
@@ -47,8 +51,8 @@ class SkyFit:
     covariance: Floats
     pixel: float
     seed: int
-    patchiness: Estimate | None = None
     clustering: Clustering | None = None
+    clustering_error: float = 0.0
 
     @classmethod
     def of(cls, patches: Patches, pixel: float, seed: int) -> Self:
@@ -73,7 +77,7 @@ class SkyFit:
         for _ in range(4):
             histogram = histogram.clustered(fit.parameters, clustering)
             fit = cls(histogram, *histogram.fit(), pixel, seed)
-            clustering = fit._clustering(min(glow / fit.mean_flux, _MOST_VARIANCE**0.5))
+            clustering = _scaled(clustering, (glow / fit.mean_flux) ** 2)
         return fit._with_clustering()
 
     @property
@@ -113,11 +117,16 @@ class SkyFit:
         """The shot power of fainter sources, which are as good as Gaussian."""
         return max(self.histogram.unresolved(self.parameters), 0)
 
-    @property
-    def clustering_error(self) -> float:
-        """The relative error of the clustering's rms, for those counts. 0 without clustering."""
-        found = self.patchiness
-        return found.error / found.value / 2 if found and self.clustering else 0.0
+    @cached_property
+    def weighted_white(self) -> float:
+        """The variance of even Gaussian noise that leaves at least as much information.
+
+        That is the harmonic mean over the pixels, as information is concave in their weight. What
+        is left of the kurtosis κ adds κ²/6 to leading order, and twice that is allowed.
+        """
+        background = self.background
+        uneven = float(np.mean(1 / background.depth[self.patches.inside]))
+        return background.white / uneven / (1 + background.pixel_cumulant(4)[0] ** 2 / 3)
 
     @cached_property
     def model(self) -> NoiseModel:
@@ -128,9 +137,10 @@ class SkyFit:
         """
         background, rings = self.background, self.patches.rings
         explained = background.explained(rings.beam)
-        rest = np.maximum(
-            rings.power - explained - self._clustered(self.clustering), 1e-4 * explained
-        )
+        excess = np.maximum(rings.power - explained - self._clustered(self.clustering), 0)
+        # Chance is left out: it is the sources' own scatter, and as Gaussian noise it would hide them.
+        chance = _DETECTED * rings.error * (rings.power - excess)
+        rest = np.maximum(excess - chance**2 / np.maximum(excess, chance), 1e-5 * explained)
         sky = (self.unresolved + rest * background.shot / explained) / self.area**2
         instrument, k = rest * background.white / explained, tuple(rings.k)
         side = max(128, 2 ** math.ceil(math.log2(_MODEL_BEAMS * self.patches.fwhm / 1.3)))
@@ -158,10 +168,6 @@ class SkyFit:
         noise *= np.sqrt(self.background.white * np.resize(self.background.depth, sky.shape))
         return self.patches.with_values(sky + noise)
 
-    def _clustering(self, rms: float) -> Clustering:
-        fwhm = self.patches.fwhm
-        return Clustering(rms=rms, inner=round(0.7 * fwhm, 2), outer=round(40 * fwhm))
-
     def _clustered(self, clustering: Clustering | None) -> Floats:
         """The power that the clustering adds to each ring."""
         rings, grid = self.patches.rings, self.patches.grid
@@ -170,26 +176,50 @@ class SkyFit:
         contrast = np.interp(rings.k, grid.kx[0], clustering.contrast_spectrum(grid)[0])
         return np.asarray(self.mean_flux**2 * contrast * rings.beam)
 
+    def _room(self) -> tuple[Clustering, float]:
+        """The shape of clustering that best explains the excess power, and the most variance."""
+        rings, fwhm = self.patches.rings, self.patches.fwhm
+        excess = rings.power - self.background.explained(rings.beam)
+        errors = rings.power * rings.error
+        # Cirrus and gradients rule the widest scales, which must not set the shape.
+        weights, grid = (rings.k * fwhm > 0.04) / errors**2, Grid((2 * round(64 * fwhm),) * 2)
+
+        def most(needed: Floats) -> float:
+            best = weights @ (needed * excess) / (weights @ needed**2)
+            telling = best * needed > errors
+            return float(np.min((excess + 2.5 * errors)[telling] / needed[telling], initial=best))
+
+        options = []
+        for slope, inner, outer in itertools.product(*_SHAPES):
+            lengths = {"inner": round(inner * fwhm, 2), "outer": round(outer * fwhm)}
+            shape = Clustering(rms=_LEAST_TRIAL**0.5, slope=slope, **lengths)
+            needed = np.interp(rings.k, grid.kx[0], shape.spectrum(grid)[0]) * rings.beam
+            options.append((weights @ (excess - max(most(needed), 0) * needed) ** 2, shape))
+        shape = min(options, key=lambda option: option[0])[1]
+        variance = _LEAST_TRIAL
+        for _ in range(2):  # The power grows a little faster than the variance.
+            variance = min(
+                max(variance, 1e-3) * most(self._clustered(_scaled(shape, variance))),
+                _MOST_VARIANCE,
+            )
+        return shape, variance
+
     def _with_clustering(self) -> Self:
         """Place the maps between a twin with no clustering and one with all that would fit."""
-        rings, unit = self.patches.rings, self._clustering(_LEAST_TRIAL**0.5)
-        explained, needed = self.background.explained(rings.beam), self._clustered(unit)
-        telling = needed / explained > 0.2 * np.max(needed / explained)
-        room = (rings.power * (1 + 2 * rings.error) - explained)[telling] / needed[telling]
-        most = min(float(room.min()) * _LEAST_TRIAL, _MOST_VARIANCE)
+        shape, most = self._room()
+        if most < _LEAST_VARIANCE:
+            return self
         trial = max(most, _LEAST_TRIAL)
-        (real, error), (none, more) = self._glow(self.patches), self._glow(self.twin)
-        much, _ = self._glow(replace(self, clustering=self._clustering(trial**0.5)).twin)
+        (real, error), (none, more) = (self._glow(x, shape) for x in (self.patches, self.twin))
+        much, _ = self._glow(replace(self, clustering=_scaled(shape, trial)).twin, shape)
         scale = trial / max(much - none, 2 * more)
-        found = Estimate(value=(real - none) * scale, error=math.hypot(error, more) * scale)
-        if found.value < _DETECTED * found.error or most <= 0:
-            plain = replace(self, patchiness=found)
-            vars(plain).update(twin=self.twin)
-            return plain
-        clustering = self._clustering(min(found.value, most) ** 0.5)
-        return replace(self, patchiness=found, clustering=clustering)
+        found, error = (real - none) * scale, math.hypot(error, more) * scale
+        if found < _DETECTED * error:
+            return self
+        clustering = _scaled(shape, min(found, most))
+        return replace(self, clustering=clustering, clustering_error=error / found / 2)
 
-    def _glow(self, patches: Patches) -> tuple[float, float]:
+    def _glow(self, patches: Patches, clustering: Clustering) -> tuple[float, float]:
         """How much more emission goes with each peak at the scales of clustering, and its error.
 
         A peak brings its own source's emission at every scale, and that of fainter neighbours only
@@ -211,7 +241,11 @@ class SkyFit:
         weights = 1 / np.maximum(whole - self.counted / 2, whole / 2)
         cross, auto = (density * emission.conj()).real, power(density)
         own = np.sum(weights * cross) / np.sum(weights * auto)
-        shape = self._clustering(1).spectrum(grid)[used]
+        shape = clustering.spectrum(grid)[used]
         lever = weights * (shape - np.average(shape, weights=weights))
         terms = lever * (cross / own - auto) / (lever @ shape * auto.sum() / len(shape))
         return float(terms.sum()), math.sqrt(np.sum(terms**2) / inside.mean())
+
+
+def _scaled(shape: Clustering, variance: float) -> Clustering:
+    return shape.model_copy(update={"rms": min(max(variance, 1e-3), _MOST_VARIANCE) ** 0.5})
