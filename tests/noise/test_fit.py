@@ -178,7 +178,7 @@ def test_a_model_that_fails_its_checks_exits_with_1(command, tmp_path):
 
 
 def test_the_sky_of_a_fitted_model_follows_a_change_of_beam():
-    """In flux per beam, the faint sources and the cirrus grow with the beam's area, as counts do."""
+    """In flux per beam, faint sources and cirrus grow with the beam's area, as counts do."""
     model = sky_fit(sources() + white()).model
     wider = pyverify.model(model, beam="6px")
     smooth = [x.replace(floor=1e-9, spectrum={"sky": x.spectrum["sky"]}) for x in (model, wider)]

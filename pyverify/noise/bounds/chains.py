@@ -163,7 +163,8 @@ class SourceSampler:
         # The step is a small part of the flux that the background lets one resolve.
         step = float(grid.total(power(shape) * precision) / grid.size) ** -0.5 / _STEPS_PER_SIGMA
         step = min(step, population.cumulant(2) ** 0.5 / _STEPS_PER_SIGMA)
-        levels, densities = np.zeros(1), np.ones(1)
+        levels: Floats = np.zeros(1)
+        densities: Floats = np.ones(1)
         if clustering is not None:
             levels = clustering.rms * _DENSITY_SIGMAS * np.linspace(-1, 1, _DENSITY_LEVELS)
             densities = clustering.density(levels)
@@ -240,7 +241,8 @@ class SourceSampler:
         from pyverify.noise.bounds.sweeps import sweep
 
         flux, field, total = start.flux.astype(np.int64), start.field, np.zeros(self.grid.shape)
-        tilts, places = np.zeros((2, 0, 0))
+        tilts: Floats = np.zeros((0, 0))
+        places = tilts
         run = _REFRESH if self.density is None else _DENSITY_REFRESH
         for length in (burn, sweeps):
             total[:] = 0

@@ -54,25 +54,21 @@ class Background:
             [x.power * (more + _CHANCE * x.error) for x, more in ((rings, 1), (cells, _LEEWAY))]
         )
         weights = (rings.beam < _BEAM_SCALE) / (rings.power * rings.error) ** 2
-        white, shot, error = float(rings.power.min()), 0.0, math.inf
+        white = float(rings.power.min())
         if not weights.any():
-            return cls(patches, white, shot, error)
+            return cls(patches, white, 0, math.inf)
+        curvature = float(weights @ rings.beam**2)
         for _ in range(8):
-            curvature = weights @ rings.beam**2
-            shot, error = (
-                weights @ (rings.beam * (rings.power - white)) / curvature,
-                curvature**-0.5,
-            )
+            # Each level is limited by the cells that it rules, or one would push the other down.
+            shot = float(weights @ (rings.beam * (rings.power - white))) / curvature
             strong = shot * beams > white / 2
-            shot = max(np.min((limits[strong] - white) / beams[strong], initial=shot), 0)
-            rest = shot * rings.beam
-            quiet = weights * (rest <= max(0.03 * white, 3 * rest.min())) + 1e-300
-            level = np.average(rings.power - rest, weights=quiet)
-            weak = (shot * beams <= 0.03 * white) | (beams <= 3 * beams.min())
-            white = max(np.min((limits - shot * beams)[weak], initial=level), 1e-3 * white)
-        white = np.min((limits * _BEAM_FAULT - shot * beams)[~strong], initial=white)
-        white, shot, error = float(white), float(shot), float(error)
-        return cls(patches, white, shot, error)
+            shot = max(lowest((limits[strong] - white) / beams[strong], shot), 0)
+            quiet = beams <= max(0.03 * white / max(shot, 1e-300), 3 * rings.beam.min())
+            levels, own = rings.power - shot * rings.beam, quiet[: len(weights)]
+            level = float(np.average(levels[own], weights=rings.error[own] ** -2))
+            white = max(lowest((limits - shot * beams)[quiet], level), 1e-3 * white)
+        white = lowest((limits * _BEAM_FAULT - shot * beams)[~strong], white)
+        return cls(patches, white, shot, curvature**-0.5)
 
     @property
     def noise_share(self) -> float:
@@ -88,7 +84,7 @@ class Background:
         rings = self.patches.rings
         excess = np.log(_unbiased(rings) / self.explained(rings.beam))
         level = np.interp(np.log(np.maximum(grid.k, rings.k[0])), np.log(rings.k), excess)
-        return self.explained(power(self.patches.beam.transfer(grid))) * np.exp(level)
+        return np.asarray(self.explained(power(self.patches.beam.transfer(grid))) * np.exp(level))
 
     def information(self, grid: Grid, source: Complexes) -> tuple[float, float]:
         """σ_MF⁻² for the source with those modes, and its relative error."""
@@ -141,6 +137,11 @@ class Background:
         response = float(np.sum(taps**order) / np.sum(taps**2) ** (order / 2))
         mean, error = group_means(hermite, patches.groups)
         return mean / response, error / response
+
+
+def lowest(limits: Floats, value: float) -> float:
+    """The value, or the least of any limits that lie under it."""
+    return min([value, *limits.tolist()])
 
 
 def _unbiased(rings: Spectrum) -> Floats:

@@ -13,9 +13,9 @@ from pyverify.core.estimate import Estimate
 from pyverify.core.grid import power
 from pyverify.core.record import Value
 from pyverify.core.seeds import stream
-from pyverify.core.templates import Template
+from pyverify.core.templates import COMPACT, Template
 from pyverify.core.threads import serial_blas, thread_map
-from pyverify.core.types import Complexes
+from pyverify.core.types import Complexes, Floats
 from pyverify.data.preparation.prepared import Prepared
 from pyverify.noise.bounds.chains import Control
 from pyverify.noise.fitting.patches import Patches, clipped_skewness, group_means
@@ -100,7 +100,9 @@ def check_rung(
         f"the best estimator's gain for {template.name}",
         math.hypot(real.error, near.error),
     )
-    return Check.of(name, real.value, twin, error, 0.2 * abs(twin), 0.03 * abs(twin))
+    # A wide source may gain less for cirrus that the model rounds down. That leaves the bound true.
+    below = 0.2 * abs(twin) if template == COMPACT else math.inf
+    return Check.of(name, real.value, twin, error, below, 0.03 * abs(twin))
 
 
 def _noise(fit: SkyFit) -> Iterator[Check]:
@@ -119,14 +121,17 @@ def _sources(fit: SkyFit) -> Iterator[Check]:
     needed = 1 - min(histogram.unresolved(fit.parameters), 0) / background.shot
     yield Check.of("the spectrum's power over the sources'", 1 / needed, 1, error, 0.1, 0)
 
-    expected, (low, high) = histogram.expected(fit.parameters), np.array([-2.5, 2.5])
-    for name, shape in (
-        ("the histogram's negative tail", lambda x: np.clip(low - x, 0, 2)),
-        ("the histogram's core", lambda x: np.exp(-2 * x**2)),
-        ("the histogram's positive tail", lambda x: np.clip(x - high, 0, 2)),
-    ):
-        real, error = group_means(shape(histogram.view.inside), fit.patches.groups)
-        model = float(shape(histogram.bins) @ expected / expected.sum())
+    def shapes(values: Floats) -> dict[str, Floats]:
+        return {
+            "the histogram's negative tail": np.clip(-2.5 - values, 0, 2),
+            "the histogram's core": np.exp(-2 * values**2),
+            "the histogram's positive tail": np.clip(values - 2.5, 0, 2),
+        }
+
+    expected, binned = histogram.expected(fit.parameters), shapes(histogram.bins)
+    for name, values in shapes(histogram.view.inside).items():
+        real, error = group_means(values, fit.patches.groups)
+        model = float(binned[name] @ expected / expected.sum())
         leeway = min(0.15 * model, 0.005)
         yield Check.of(name, real, model, error, leeway, leeway)
 
@@ -153,7 +158,7 @@ def _scales(fit: SkyFit) -> Iterator[Check]:
 
 
 def _evenness(fit: SkyFit) -> Check:
-    """The noise between the sources must be as even as the model's, or its quiet parts give more."""
+    """The noise between sources must be as even as the model's, or its quiet parts give more."""
 
     def patchiness(patches: Patches) -> tuple[float, float]:
         """The relative variance, between blocks, of the clipped power at the beam's scale."""

@@ -78,7 +78,9 @@ class View:
         variances = power(gain) / (scale * sigma) ** 2 / grid.size
         noise, shot = (float(grid.total(variances * x)) for x in (1, power(beam)))
         inside = (values - values.mean()) / sigma
-        return cls(background, whole / sigma, inside, sigma, response, noise, shot)
+        return cls(
+            background, np.asarray(whole / sigma, complex), inside, sigma, response, noise, shot
+        )
 
     def apply(self, patches: Patches) -> Floats:
         """Any patches of that shape, through the same filter."""

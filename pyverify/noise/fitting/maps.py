@@ -143,14 +143,11 @@ def _pieces(prepared: Prepared, fwhm: float, effort: Effort) -> list[Floats]:
 
 def _has_sources(pieces: list[Floats], fwhm: float) -> bool:
     """Whether some of the pixels are clearly skewed at the beam's scale."""
-    side = int(max(_GLANCE**0.5, 80 * fwhm))
-    some = np.array(
-        [
-            x[: min(map(len, pieces)), : min(x.shape[1] for x in pieces)]
-            for x in pieces[: max(1, side**2 // pieces[0].size)]
-        ],
-        np.float32,
-    )
+    count = max(1, int(max(_GLANCE, (80 * fwhm) ** 2)) // pieces[0].size)
+    fullest = sorted(pieces, key=lambda piece: np.isnan(piece).sum())[:count]
+    ny, nx = np.min([piece.shape for piece in fullest], axis=0)
+    some = np.array([piece[:ny, :nx] for piece in fullest])
+    some -= np.nanmean(some)
     sigma, step = np.array([0, 1, 1]) * fwhm / FWHM_PER_SIGMA, max(1, int(fwhm))
     known = np.isfinite(some)
     near, far = (ndimage.gaussian_filter(np.nan_to_num(some), x * sigma) for x in (0.7, 1.5))

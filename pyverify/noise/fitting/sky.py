@@ -14,7 +14,7 @@ from pyverify.core.seeds import stream
 from pyverify.core.templates import COMPACT
 from pyverify.core.types import Floats
 from pyverify.noise.counts import Clustering, TabulatedCounts
-from pyverify.noise.fitting.background import Background
+from pyverify.noise.fitting.background import Background, lowest
 from pyverify.noise.fitting.histogram import BRIGHTEST, Histogram, View, core_width
 from pyverify.noise.fitting.patches import Patches
 from pyverify.noise.model import NoiseModel
@@ -138,7 +138,7 @@ class SkyFit:
         background, rings = self.background, self.patches.rings
         explained = background.explained(rings.beam)
         excess = np.maximum(rings.power - explained - self._clustered(self.clustering), 0)
-        # Chance is left out: it is the sources' own scatter, and as Gaussian noise it would hide them.
+        # A chance excess is the sources' own scatter. As Gaussian noise it would hide them.
         chance = _DETECTED * rings.error * (rings.power - excess)
         rest = np.maximum(excess - chance**2 / np.maximum(excess, chance), 1e-5 * explained)
         sky = (self.unresolved + rest * background.shot / explained) / self.area**2
@@ -185,9 +185,9 @@ class SkyFit:
         weights, grid = (rings.k * fwhm > 0.04) / errors**2, Grid((2 * round(64 * fwhm),) * 2)
 
         def most(needed: Floats) -> float:
-            best = weights @ (needed * excess) / (weights @ needed**2)
+            best = float(weights @ (needed * excess) / (weights @ needed**2))
             telling = best * needed > errors
-            return float(np.min((excess + 2.5 * errors)[telling] / needed[telling], initial=best))
+            return lowest((excess + _DETECTED * errors)[telling] / needed[telling], best)
 
         options = []
         for slope, inner, outer in itertools.product(*_SHAPES):
