@@ -19,6 +19,7 @@ from pyverify.cli.certify import certify
 from pyverify.cli.fit import fit
 from pyverify.cli.models import models
 from pyverify.cli.observe import observe
+from pyverify.cli.photometry import filter, measure, stack
 from pyverify.cli.prove import prove
 from pyverify.cli.register import register
 from pyverify.cli.simulate import simulate
@@ -36,6 +37,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
+    stack,
+    measure,
+    filter,
     ceiling,
     fit,
     certify,
