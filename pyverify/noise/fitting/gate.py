@@ -13,9 +13,10 @@ from pyverify.core.estimate import Estimate
 from pyverify.core.grid import power
 from pyverify.core.record import Value
 from pyverify.core.seeds import stream
-from pyverify.core.templates import Template
+from pyverify.core.templates import COMPACT, Template
 from pyverify.core.threads import serial_blas, thread_map
-from pyverify.core.types import Complexes
+from pyverify.core.types import Complexes, Floats
+from pyverify.data.preparation.prepared import Prepared
 from pyverify.noise.bounds.chains import Control
 from pyverify.noise.fitting.patches import Patches, clipped_skewness, group_means
 from pyverify.noise.fitting.sky import SkyFit
@@ -58,35 +59,50 @@ def check_model(fit: SkyFit) -> list[Check]:
     return [*_noise(fit), *_sources(fit), *_scales(fit), _evenness(fit)]
 
 
-def check_rung(fit: SkyFit, template: Template, control: Control, spare: float) -> Check | None:
-    """The score that was fitted to the real maps must gain about as much on the model's.
+def check_rung(
+    fit: SkyFit, prepared: Prepared, template: Template, control: Control
+) -> Check | None:
+    """The score that was fitted to the real maps must gain as much on the model's.
 
-    Args:
-        spare: The factor by which the bound is over the model's own η, for the power that was
-            handed over. The real maps may gain that much more than the model's do.
+    The remaining spectrum may be anything from Gaussian noise to a pattern that the score sees
+    through, so the model's value is a range: with that power, and without it. The model's maps are
+    whitened as the real ones were, which the score expects.
     """
-    if control.grid is None:
+    if (grid := control.grid) is None:
         return None
-    model = fit.model.replace(shape=control.grid.shape)
-    matched, grid = model.matched_filter(template), model.grid
+    model, kept = fit.model.replace(shape=grid.shape), prepared.preparation.kept(grid)[0]
+    whitening = prepared.preparation.whiten_modes(np.ones((1, *grid.mode_shape), complex), grid)[0]
+    band = power(prepared.source(template, grid)[0]) * grid.multiplicity
+    band /= band.sum()
+    bare = model.replace(spectrum={}, floor=fit.weighted_white**0.5)
+    faint = fit.unresolved * model.beam_power
+    extras = faint, np.maximum(model.background - bare.background, faint)
 
-    def rung(index: int) -> float:
-        """2 E[t·∇f] − E[f²], with the derivative along a white probe. The filter's own is 1."""
-        x = draw_modes(model, [index], fit.seed + 1)[0] * np.sqrt(matched.precision)
-        probe = grid.forward(stream(fit.seed, "probe", index).standard_normal(grid.shape))
-        score = control.score(x)
-        slope = (control.score(x + _PROBE * probe) - score) / _PROBE
-        terms = 2 * (slope * probe.conj()).real - power(score)
-        return float(np.sum(matched.band * (terms - 2 * power(probe) + power(x))))
+    def rungs(index: int) -> list[float]:
+        """2 E[t·∇f] − E[f²], with the derivative along a white probe whose power is known."""
+        rng, sources = stream(fit.seed, "probe", index), draw_modes(bare, [index], fit.seed + 1)[0]
+        probe, gaussian = kept * grid.forward(rng.standard_normal((2, *grid.shape)))
+        values = []
+        for extra in extras:
+            x = (sources + gaussian * np.sqrt(extra)) * whitening
+            score = control.score(x)
+            slope = (control.score(x + _PROBE * probe) - score) / _PROBE
+            terms = 2 * (slope * probe.conj()).real - power(score) - 2 * (power(probe) - 1)
+            values.append(float(np.sum(band * terms)))
+        return values
 
     with serial_blas():
-        gains = Estimate.from_samples(
-            list(thread_map(rung, range(max(8, _RUNG_PIXELS // grid.size))))
-        )
-    real, twin = control.rung, 1 + gains.value
-    error = math.hypot(real.error, gains.error)
-    name = f"the best estimator's gain for {template.name}"
-    return Check.of(name, real.value, twin, error, 0.2 * abs(twin), (1.03 * spare - 1) * abs(twin))
+        samples = np.array(list(thread_map(rungs, range(max(8, _RUNG_PIXELS // grid.size)))))
+    (most, least), real = map(Estimate.from_samples, samples.T), control.rung
+    near = most if real.value > least.value else least
+    twin = float(np.clip(real.value, min(least.value, most.value), near.value))
+    name, error = (
+        f"the best estimator's gain for {template.name}",
+        math.hypot(real.error, near.error),
+    )
+    # A wide source may gain less for cirrus that the model rounds down. That leaves the bound true.
+    below = 0.2 * abs(twin) if template == COMPACT else math.inf
+    return Check.of(name, real.value, twin, error, below, 0.03 * abs(twin))
 
 
 def _noise(fit: SkyFit) -> Iterator[Check]:
@@ -105,14 +121,17 @@ def _sources(fit: SkyFit) -> Iterator[Check]:
     needed = 1 - min(histogram.unresolved(fit.parameters), 0) / background.shot
     yield Check.of("the spectrum's power over the sources'", 1 / needed, 1, error, 0.1, 0)
 
-    expected, (low, high) = histogram.expected(fit.parameters), np.array([-2.5, 2.5])
-    for name, shape in (
-        ("the histogram's negative tail", lambda x: np.clip(low - x, 0, 2)),
-        ("the histogram's core", lambda x: np.exp(-2 * x**2)),
-        ("the histogram's positive tail", lambda x: np.clip(x - high, 0, 2)),
-    ):
-        real, error = group_means(shape(histogram.view.inside), fit.patches.groups)
-        model = float(shape(histogram.bins) @ expected / expected.sum())
+    def shapes(values: Floats) -> dict[str, Floats]:
+        return {
+            "the histogram's negative tail": np.clip(-2.5 - values, 0, 2),
+            "the histogram's core": np.exp(-2 * values**2),
+            "the histogram's positive tail": np.clip(values - 2.5, 0, 2),
+        }
+
+    expected, binned = histogram.expected(fit.parameters), shapes(histogram.bins)
+    for name, values in shapes(histogram.view.inside).items():
+        real, error = group_means(values, fit.patches.groups)
+        model = float(binned[name] @ expected / expected.sum())
         leeway = min(0.15 * model, 0.005)
         yield Check.of(name, real, model, error, leeway, leeway)
 
@@ -139,7 +158,7 @@ def _scales(fit: SkyFit) -> Iterator[Check]:
 
 
 def _evenness(fit: SkyFit) -> Check:
-    """The noise between the sources must be as even as the model's, or its quiet parts give more."""
+    """The noise between sources must be as even as the model's, or its quiet parts give more."""
 
     def patchiness(patches: Patches) -> tuple[float, float]:
         """The relative variance, between blocks, of the clipped power at the beam's scale."""
