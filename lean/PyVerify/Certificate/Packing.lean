@@ -29,13 +29,14 @@ theorem unpack_pack {width start count : Nat} {f : Nat → Int}
   | zero => rfl
   | succ count ih =>
     have small : ((f start).natAbs : Int) < 2 ^ width := by exact_mod_cast fit start (by omega)
-    have rest higher : (f start + higher <<< (width + 1) + 2 ^ width) >>> (width + 1) = higher := by
+    have rest (higher : Int) :
+        (f start + higher <<< (width + 1) + 2 ^ width) >>> (width + 1) = higher := by
       rw [Int.shiftRight_eq_div_pow, Int.shiftLeft_eq, Int.natCast_pow, Int.add_right_comm]
       show (_ + higher * (2 : Int) ^ (width + 1)) / 2 ^ (width + 1) = _
       rw [Int.add_mul_ediv_right _ _ (by omega), Int.ediv_eq_zero_of_lt (by omega) (by omega),
         Int.zero_add]
     simp only [unpack, pack, rest, Int.add_sub_cancel, List.range'_succ, List.map_cons]
-    rw [ih fun k inside => fit k (by omega)]
+    rw [ih (start := start + 1) fun k inside => fit k (by omega)]
 
 /-- A weighted sum of packed rows is the packed weighted sum. -/
 theorem pack_sum (width rows start count : Nat) (v : Nat → Int) (M : Nat → Nat → Int) :
@@ -78,7 +79,8 @@ structure Packed where
 /-- Pack a matrix, with room for vectors whose norm is up to `room`. -/
 def Packed.of (count size : Nat) (matrix : Nat → Nat → Int) (room : Nat) : Packed :=
   let (rows, columns) := (List.range count, List.range size)
-  let most := rows.foldl (fun most i => columns.foldl (max · <| matrix i · |>.natAbs) most) 0
+  let most := rows.foldl (init := 0) fun most i =>
+    columns.foldl (fun most k => max most (matrix i k).natAbs) most
   let width := (most * room).log2 + 1
   { size, matrix, most, width
     bounded := rows.all fun i => columns.all fun k => (matrix i k).natAbs ≤ most
