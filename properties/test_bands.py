@@ -139,7 +139,6 @@ def test_the_filter_is_generalised_least_squares_over_all_the_pixels(model, temp
     assert matched.weights.ravel() == pytest.approx(solved @ covariance[0], abs=1e-7)
 
 
-@mirrors("Noise.covariance_with_score")
 @given(band_models(events=True, varying=False), seeds)
 def test_gaussian_maps_have_the_covariance_between_their_bands(model, seed):
     model, count = model.surrogate(), 64

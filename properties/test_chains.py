@@ -16,7 +16,7 @@ from pyverify.noise.bounds.pixels import pixel_law
 from pyverify.noise.modelled import complete_data_bound
 
 
-@mirrors("two_chain_bound")
+@mirrors("balanced_sweep_keeps_law")
 @given(shapes(30, 41), beams(2), st.floats(0.1, 1.5), st.integers(3, 40), generators)
 def test_a_chain_from_the_truth_stays_in_the_posterior(shape, beam, step, levels, rng):
     """So its state is as good as the truth: it has the prior's law, and leaves the background."""

@@ -25,7 +25,6 @@ faint_stamps = st.builds(
 )
 
 
-@mirrors("one_le_ceiling")
 @given(shapes(2, 4), spectra, st.lists(faint_stamps, min_size=1, max_size=2), templates)
 def test_the_cumulant_norms_are_those_of_the_whole_tensors(shape, spectrum, stamps, template):
     model = NoiseModel(

@@ -76,7 +76,6 @@ def power_law_integrals():
     )
 
 
-@mirrors("complete_data_bound")
 @given(st.floats(0.1, 100), st.floats(0.01, 10), st.floats(1.5, 50), st.floats(4.5, 9), shapes())
 def test_campbells_cumulants(count, least, ratio, index, shape):
     grid, most = Grid(shape), least * ratio
@@ -106,7 +105,6 @@ def hot_pixel_cumulants():
     return sympy.lambdify((rate, a), [generating.diff(t, order).subs(t, 0) for order in (2, 3, 4)])
 
 
-@mirrors("complete_data_bound")
 @given(hot_pixels)
 def test_the_cumulants_of_hot_pixels(hot):
     stated = [hot.pixel_cumulant(Grid((3, 2)), order) for order in (2, 3, 4)]
@@ -151,7 +149,6 @@ def weak_expansion():
     return sympy.lambdify((third, fourth), sympy.expand(information - 1))
 
 
-@mirrors("one_le_ceiling")
 @given(st.floats(-0.3, 0.3), st.floats(-0.3, 0.3))
 def test_the_weak_expansion(third, fourth):
     assert weak_excess(third**2, fourth**2) == pytest.approx(weak_expansion()(third, fourth))

@@ -14,7 +14,6 @@ from properties.models import (
     seeds,
     shapes,
 )
-from properties.theorems import mirrors
 from properties.tolerances import allowance, assert_chi_square
 from pyverify.core.estimate import Estimate
 from pyverify.core.grid import power
@@ -25,7 +24,6 @@ from pyverify.noise.model import draw_latents
 MAPS = 64
 
 
-@mirrors("Noise.covariance_with_score")
 @given(gaussian_models | mixture_models, seeds)
 def test_each_map_is_gaussian_with_the_spectrum_of_its_latent(model, seed):
     """E[s nᵀ] = 1 mode by mode, as a χ² test of each kind of mode."""
@@ -56,7 +54,6 @@ event_parts = st.one_of(
 )
 
 
-@mirrors("Noise.covariance_with_score", "complete_data_bound")
 @given(shapes(16, 21), event_parts, seeds)
 def test_maps_with_events_have_no_mean_and_the_stated_spectrum(shape, parts, seed):
     model = independent_pixels(shape=shape, **parts)

@@ -57,7 +57,6 @@ def test_the_variance_of_a_rescaled_filter_follows_the_envelope(variances, place
     assert np.all(np.minimum(best, other) >= envelope * (1 - 1e-9))
 
 
-@mirrors("Noise.covariance_with_score")
 @given(priors, st.floats(0.2, 3), st.floats(-8, 14))
 def test_tweedies_formula_equals_the_posterior_mean(prior, sigma, output):
     def log_density(y):

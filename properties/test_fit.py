@@ -7,7 +7,11 @@ from hypothesis import strategies as st
 
 import pyverify
 from properties.models import seeds
+from properties.theorems import mirrors
+from properties.tolerances import allowance
+from pyverify.api.noise import resolve_noise
 from pyverify.noise.fitting.background import Background
+from pyverify.noise.fitting.declared import declared_evidence
 from pyverify.noise.fitting.histogram import Histogram, View
 from pyverify.noise.fitting.patches import Patches
 
@@ -39,3 +43,16 @@ def test_the_predicted_histogram_has_campbells_cumulants(fwhm, seed, slope):
         shot = sources.cumulant(order) / view.sigma**order * np.sum(view.response**order)
         expected = gaussian + shot / len(view.response)
         assert law @ own.bins**order == pytest.approx(expected, rel=0.02, abs=0.003)
+
+
+@mirrors("complete_data_bound")
+@settings(max_examples=4)
+@given(seeds, st.floats(0.1, 0.5), st.floats(2, 3))
+def test_declared_noise_gives_the_complete_data_bound(seed, share, rms):
+    """Told where the hot pixels are and what they hold, an estimator has only the rest left."""
+    rng, shape = np.random.default_rng(seed), (4, 96, 96)
+    hot = rms * rng.standard_normal(shape) * (rng.random(shape) < share)
+    noise = resolve_noise(rng.standard_normal(shape) + hot, beam="2px", instrument_noise=1.0)
+    ((evidence,),) = declared_evidence(noise.prepared, noise.templates("compact"))
+    bound = evidence.upper
+    assert bound.value == pytest.approx(1 + share * rms**2, abs=allowance(bound))

@@ -19,7 +19,6 @@ from pyverify.core.templates import COMPACT, GaussianTemplate
 from pyverify.noise.modelled import complete_data_bound
 
 
-@mirrors("cauchy_schwarz")
 @given(shapes(2, 17) | st.tuples(st.integers(2, 3), st.integers(2, 600)), generators)
 @example((3, 98), np.random.default_rng(0))  # 49 × (1/98) is not 0.5 in floating point.
 def test_sums_over_modes_are_sums_over_pixels(shape, rng):
@@ -32,7 +31,6 @@ def test_sums_over_modes_are_sums_over_pixels(shape, rng):
     np.testing.assert_allclose(grid.inverse(modes), maps, atol=1e-12)
 
 
-@mirrors("cramer_rao")
 @given(shapes(2, 17), beams(3), st.floats(1, 4))
 def test_a_source_of_unit_amplitude_has_its_stated_size(shape, beam, width):
     """Every σ is in these units: a point has a flux of 1, and a profile a peak of 1."""
@@ -59,7 +57,6 @@ def test_the_filter_is_unbiased_and_attains_the_gaussian_information(model, temp
     assert matched.band.sum() == pytest.approx(1)
 
 
-@mirrors("cramer_rao")
 @given(gaussian_models, templates, st.floats(-8, 8), generators)
 def test_the_filter_follows_units_and_shifts(model, template, decades, rng):
     matched, grid = model.matched_filter(template), model.grid

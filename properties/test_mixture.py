@@ -148,7 +148,6 @@ def test_an_amplitude_mixture_has_the_ceiling_of_its_quadrature(
 odd_sides = st.sampled_from([5, 3, 7])
 
 
-@mirrors("well_inferable_bound", "complete_data_bound")
 @given(
     st.tuples(odd_sides, odd_sides),
     discrete_laws(st.floats(0, math.pi)),

@@ -12,7 +12,6 @@ from properties.mutants.planting import CHECKOUT, MutationError, copy_project, f
 @pytest.mark.parametrize("mutant", MUTANTS, ids=lambda mutant: mutant.name)
 def test_every_mutant_still_applies(mutant):
     assert mutant.old != mutant.new
-    assert (CHECKOUT / mutant.properties).is_file()
     compile(mutant.source(CHECKOUT), mutant.module, "exec")
 
 
@@ -32,10 +31,10 @@ def test_only_a_clean_copy_and_a_caught_fault_pass(monkeypatch, outcomes, status
 
 
 def test_a_fault_goes_into_the_copy_and_a_crash_is_no_catch(tmp_path):
-    mutant = next(mutant for mutant in MUTANTS if mutant.laws == "envelope")
+    mutant = next(mutant for mutant in MUTANTS if mutant.law.startswith("envelope"))
     original = CHECKOUT / "pyverify" / mutant.module
     before = original.read_bytes()
     copy_project(CHECKOUT, tmp_path, replace(mutant, new=".misspelt())"))
     with pytest.raises(MutationError, match=r"(?s)crashed.*misspelt"):
-        first_failure(tmp_path, [mutant.properties])
+        first_failure(tmp_path, [mutant.test])
     assert original.read_bytes() == before

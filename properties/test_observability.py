@@ -111,7 +111,7 @@ def test_no_estimate_moves_with_a_blind_coordinate(case, rng, truth):
     assert after.values[blind] is np.ma.masked
 
 
-@mirrors("prior_not_observation_along")
+@mirrors("prior_not_observation_along", "null_vector_is_unseen")
 @given(
     rank_deficient_operators(),
     st.sampled_from([1e-3, 1e-6, 1e-8]),
@@ -137,6 +137,21 @@ def test_each_sign_group_can_flip_unseen(case):
         flipped = case.state.copy()
         flipped[group] *= -1
         np.testing.assert_array_equal(case.frame(flipped), case.frame())
+
+
+@mirrors("lost_sensors_bound")
+@given(cases(kinds=["linear"]), generators)
+def test_a_loss_that_is_waved_through_leaves_the_variance_within_its_bound(case, rng):
+    case.options["threshold"] = 1
+    step = case.options["step"] = case.options["step"] * 2 ** rng.uniform(0, 8)
+    whitened = case.operator * step / case.options["noise"][:, None]
+    lost, unit = rng.random(len(whitened)) < rng.uniform(0, 0.5), np.eye(len(step))
+    before, after = (np.linalg.inv(x.T @ x + unit) for x in (whitened, whitened[~lost]))
+    leverage = np.sum(whitened[lost] @ before * whitened[lost])
+    assert (np.diag(after) * (1 - leverage) <= np.diag(before) * (1 + 1e-6)).all()
+    measured = case.observer().classify(np.where(lost, np.nan, 0)) == Provenance.MEASURED
+    power = (whitened**2).sum(axis=0)
+    assert (np.diag(after) <= 1 - 0.75 * power / (1 + power) + ROUNDING_BAND)[measured].all()
 
 
 @mirrors("lost_sensors_bound")

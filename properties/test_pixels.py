@@ -42,7 +42,6 @@ def test_the_reported_ceiling_ignores_the_template_and_keeps_its_bounds(model, f
     assert one.events.structured_share == pytest.approx(1 - 1 / one.complete_data)
 
 
-@mirrors("complete_data_bound")
 @given(pixel_models().filter(lambda model: model.counts), beams(3), st.floats(-4, 4))
 def test_a_beam_that_is_undone_and_new_units_leave_the_ceiling(model, beam, decades):
     """Sources and background that pass through one beam are i.i.d. pixels before it."""

@@ -16,7 +16,7 @@ from pyverify.core.threads import thread_map
 def catcher(clean, mutant):
     with TemporaryDirectory() as scratch:
         copy_project(clean, Path(scratch), mutant)
-        return first_failure(Path(scratch), [mutant.properties])
+        return first_failure(Path(scratch), [mutant.test])
 
 
 def survivors(mutants):
@@ -25,12 +25,15 @@ def survivors(mutants):
     with TemporaryDirectory() as scratch:
         clean = Path(scratch)
         copy_project(CHECKOUT, clean)
-        if failure := first_failure(clean, sorted({mutant.properties for mutant in mutants})):
+        if failure := first_failure(clean, sorted({mutant.test for mutant in mutants})):
             raise MutationError(f"{failure} fails with no fault planted")
         print("The copy passes with no fault planted.", flush=True)
         alive = []
         for mutant, law in zip(mutants, thread_map(partial(catcher, clean), mutants), strict=True):
-            print(f"{'caught' if law else 'SURVIVED':9}{mutant.name:48}{law or ''}", flush=True)
+            print(
+                f"{'caught' if law else 'SURVIVED':9}{mutant.name:48}{mutant.theorem or ''}",
+                flush=True,
+            )
             if law is None:
                 alive.append(mutant)
         return alive

@@ -8,7 +8,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 CHECKOUT = Path(__file__).parents[2]
-_FOLDERS = ("pyverify", "properties", "lean")
+_FOLDERS = ("pyverify", "properties", "benchmarks", "lean")
 
 
 class MutationError(Exception):
@@ -23,18 +23,21 @@ class Mutant:
         name: What went wrong, in a few words.
         module: The file that holds it, under `pyverify/`.
         old, new: The text that it replaces, which must occur once, and the replacement.
-        laws: The subject of the properties that must catch it, as in `test_LAWS.py`.
+        law: The property that must catch it, as `subject::law` for `test_subject.py::test_law`.
+        theorem: The theorem that it makes false of the code, which that property mirrors.
     """
 
     name: str
     module: str
     old: str
     new: str
-    laws: str
+    law: str
+    theorem: str | None = None
 
     @property
-    def properties(self):
-        return f"properties/test_{self.laws}.py"
+    def test(self):
+        """The property as pytest names it."""
+        return "properties/test_{}.py::test_{}".format(*self.law.split("::"))
 
     def source(self, project):
         """The module's text with the fault in it."""
@@ -57,13 +60,13 @@ def copy_project(source, target, mutant=None):
         (target / "pyverify" / mutant.module).write_text(mutant.source(source), encoding="utf-8")
 
 
-def first_failure(project, files):
-    """The name of the first property in those files that fails in that copy, or None."""
+def first_failure(project, tests):
+    """The name of the first of those properties that fails in that copy, or None."""
     report = project / "report.xml"
     options = ["--exitfirst", "--quiet", "--hypothesis-profile=mutants", f"--junitxml={report}"]
     # `python -m` puts the copy ahead of the installed package.
     run = subprocess.run(
-        [sys.executable, "-m", "pytest", *options, *files],
+        [sys.executable, "-m", "pytest", *options, *tests],
         cwd=project,
         capture_output=True,
         text=True,
