@@ -8,7 +8,7 @@ one of them is so far off that chance would do it once in a hundred runs of 10â
 Gains taken from the commands themselves are biased, because the whitening is never perfect. Weather
 reaches many actuators and a fault reaches few, so the scatter among the actuators is added to their
 errors. They show a fault sooner than a small dither does, as the command of a failed actuator winds
-up. Where there is a dither, they name a fault only if the dither agrees at 3 standard errors.
+up. Where there is a dither, they add to its evidence, once that alone has reached 3 errors.
 """
 
 import numpy as np
@@ -31,6 +31,9 @@ _LEAST_BIAS = 0.05
 _SHORTEST_FROM_COMMANDS = 8
 _COMMON_MEMORY = 0.85
 _FEWEST_TERMS = 9
+# The bias is this quantile of the scatter among the actuators, times this factor. The lower
+# quantile is safe from many faults at once, and the higher from weather at the edge of the pupil.
+_WITH_DITHER, _ALONE = (0.75, 1.4), (0.9, 1.0)
 _STICKY = 0.1
 _PEERS = 256
 _AGREES = 3
@@ -41,7 +44,7 @@ class _Totals:
 
     def __init__(self, doubt: Floats, *, biased: bool) -> None:
         count = doubt.size
-        self._doubt, self.biased, self.blocks = doubt**2, biased, 0
+        self._doubt, self.biased, self.spread, self.blocks = doubt**2, biased, _ALONE, 0
         self.totals = np.full(
             (_RING, SUMS, count), 0.0
         )  # Written now, so no frame waits for pages.
@@ -76,17 +79,18 @@ class _Totals:
         """Gains and errors over a window or since each change, for these actuators or all."""
         now = self.totals[self.blocks % _RING]
         then = self.base if window is None else self.totals[max(self.blocks - window, 0) % _RING]
-        floor = self._doubt
+        floor, fewest = self._doubt, _FEWEST_TERMS * self.biased
         if self.biased:
             peers = self._peers[~faulty[self._peers]]
-            others, spread = _fit(now.take(peers, 1), then.take(peers, 1), floor[peers])
+            others, spread = _fit(now.take(peers, 1), then.take(peers, 1), floor[peers], fewest)
             off = abs(others - 1) - spread
             off = np.sort(off[np.isfinite(off)])
-            bias = max(off[9 * off.size // 10 - 1], _LEAST_BIAS) if off.size > 1 else np.inf
-            floor = floor + bias * bias
+            share, scale = self.spread
+            rank = int(share * off.size) - 1
+            floor = floor + (max(scale * off[rank], _LEAST_BIAS) ** 2 if rank > 0 else np.inf)
         if these is None:
-            return _fit(now, then, floor)
-        return _fit(now.take(these, 1), then.take(these, 1), floor[these])
+            return _fit(now, then, floor, fewest)
+        return _fit(now.take(these, 1), then.take(these, 1), floor[these], fewest)
 
 
 class Gains:
@@ -119,6 +123,7 @@ class Gains:
     def restart(self, *, dithered: bool) -> None:
         """Go on with a mirror response that was found anew."""
         self._main.biased = not dithered
+        self._commands.spread = _WITH_DITHER if dithered else _ALONE
         self._main.pooled[:] = self._commands.pooled[:] = 0
 
     def common(self) -> tuple[float, float]:
@@ -156,12 +161,13 @@ class Gains:
         these = these[fresh & (self.faulty[these] | (gain[these] < 1))]
         if these.size == 0:
             return these
-        clear = change[these] > _TOLERANCE + limit * error[these]
-        if long_enough:
-            second, spread = self._commands.estimate(window, these, self.faulty)
-            agreed = (second - self.level[these]) * np.sign(gain - self.level)[these]
-            clear |= agreed > _TOLERANCE + limit * spread
-        changed = these[clear]
+        second, spread = self._commands.estimate(window, these, self.faulty)
+        agreed = (second - self.level[these]) * np.sign(gain - self.level)[these]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            evidence = (change[these] - _TOLERANCE) / error[these]
+            if long_enough and not self._main.biased:
+                evidence = np.hypot(evidence, np.maximum(agreed - _TOLERANCE, 0) / spread)
+        changed = these[(evidence > limit) & np.isfinite(spread)]
         if changed.size:
             self._earliest[changed] = self._start[changed]
             self._before[changed], self.level[changed] = self.level[changed], gain[changed]
@@ -216,8 +222,11 @@ def _variance(squares: float, cross: float, pushes: float, gain: float) -> float
 
 
 @kernel
-def _fit(now: Floats, then: Floats, floor: Floats) -> tuple[Floats, Floats]:
-    """The gains between two totals, and their errors with a variance of `floor` added."""
+def _fit(now: Floats, then: Floats, floor: Floats, fewest: int) -> tuple[Floats, Floats]:
+    """The gains between two totals, and their errors with a variance of `floor` added.
+
+    A sum that rests on under `fewest` terms says nothing of its own scatter.
+    """
     gain, error = np.empty(floor.size), np.empty(floor.size)
     for j in range(floor.size):
         per_push = 1 / (now[1, j] - then[1, j])
@@ -225,6 +234,5 @@ def _fit(now: Floats, then: Floats, floor: Floats) -> tuple[Floats, Floats]:
         squares, cross = now[2, j] - then[2, j], now[3, j] - then[3, j]
         pushes, per_square = now[4, j] - then[4, j], per_push * per_push
         variance = _variance(squares, cross, pushes, gain[j]) * per_square + floor[j]
-        # A sum that rests on a few terms says nothing of its own scatter.
-        error[j] = np.sqrt(variance) if _FEWEST_TERMS * pushes * per_square < 1 else np.inf
+        error[j] = np.sqrt(variance) if fewest * pushes * per_square < 1 else np.inf
     return gain, error
