@@ -27,7 +27,7 @@ _RING_SAMPLES = 12
 _SYSTEMATIC = 0.03
 _CLEAR = np.log(1.3)
 _CROSS = ndimage.generate_binary_structure(2, 1)
-_TOLERANCE = 2
+_TOLERANCE = 2.5
 """A single mode may lie this factor below its sector by chance."""
 
 _SIDE = 192
@@ -79,8 +79,9 @@ class Profile:
             if min(end - ends[-1], len(k) - end) * samples >= _RING_SAMPLES:
                 ends.append(end)
         sizes = np.diff([*ends, len(k)])
+        values = values[np.lexsort((values, np.repeat(np.arange(len(ends)), sizes)))]
         centres, levels = (
-            np.array([np.median(part) for part in np.split(x, ends[1:])]) for x in (k, values)
+            (x[ends + (sizes - 1) // 2] + x[ends + sizes // 2]) / 2 for x in (k, values)
         )
         return cls(centres, levels, np.hypot(1.25 / np.sqrt(sizes * samples), _SYSTEMATIC))
 
@@ -141,9 +142,9 @@ def infer_filter(
     """
     profile = Profile.of(spectrum, grid, alive, samples)
     peak, ones = _end_of_dip(profile, grid.k[beam > 0.01].max()), np.ones(grid.mode_shape)
-    low_pass, dead, burial = _low_pass(spectrum, grid, alive, samples, profile, peak, dither)
+    own = Profile.of(np.maximum(beam, BAND_EDGE), grid, alive, samples)
+    low_pass, dead, burial = _low_pass(spectrum, grid, alive, samples, profile, peak, dither, own)
     if (low_pass < 1).any():
-        own = Profile.of(np.maximum(beam, BAND_EDGE), grid, alive, samples)
         held = np.exp(own.on(grid, own.level - own.shortfall(0)[1]))
         low_pass = np.minimum(low_pass / np.maximum(held, 1e-6), 1)
     emptied = _emptied(spectrum, grid, alive & ~dead)
@@ -181,7 +182,7 @@ def _end_of_dip(profile: Profile, finest: float) -> int:
         return 0
     top = np.argmax(np.where(clear.any(axis=0), means - 2 * np.sqrt(variances), -np.inf))
     rising = _rising(profile, ends[top])
-    return max(1, int(np.argmax(rising >= min(means[top] + np.log(0.9), rising[-1]))))
+    return max(1, int(np.argmax(rising >= min(means[top] + np.log(0.8), rising[-1]))))
 
 
 def _rising(profile: Profile, end: int) -> Floats:
@@ -199,7 +200,7 @@ def _high_pass(grid: Grid, profile: Profile, peak: int) -> tuple[Floats, Floats]
     """The likely factor, and the hopeful one.
 
     At best the raw spectrum rose below the peak no faster than it does above it. The likely factor
-    keeps about half of that information.
+    keeps about two thirds of that information.
     """
     if not peak:
         return np.ones(grid.mode_shape), np.ones(grid.mode_shape)
@@ -210,7 +211,7 @@ def _high_pass(grid: Grid, profile: Profile, peak: int) -> tuple[Floats, Floats]
     rising = _rising(profile, peak + 1)
     left = np.exp(np.interp(grid.k, profile.k[: peak + 1], rising) - rising[-1])
     hopeful = np.where(grid.k < edge, left * scale**slope, 1)
-    return hopeful * scale**2, hopeful
+    return hopeful * scale, hopeful
 
 
 def _low_pass(
@@ -221,24 +222,29 @@ def _low_pass(
     profile: Profile,
     peak: int,
     dither: float,
+    beam: Profile,
 ) -> tuple[Floats, Booleans, float]:
     """The factor, the dead modes and the burial. Rings show a gentle filter, sectors a cliff."""
-    level, raw = (np.exp(profile.on(grid, x)) for x in (profile.level, profile.shortfall(peak)[1]))
-    factor = level / raw
+    levels = profile.shortfall(peak)[1]
+    plain = (levels == profile.level) & (profile.level > np.log(10 * dither**2 + 1e-300))
+    levels = np.maximum(levels, _before_tail(profile, beam, np.logical_and.accumulate(plain)))
+    level, raw = (np.exp(profile.on(grid, x)) for x in (profile.level, levels))
+    raw = np.where(raw > level, raw, 0)
 
     # A cliff need not be round: the baselines of an array fill an ellipse, and a scan has one axis.
     sectors = np.rint(np.arctan2(grid.ky, grid.kx) * _SECTORS / np.pi) % _SECTORS
-    local = ndimage.median_filter(spectrum, 3, mode="nearest")
-    tops = local.copy()
     for sector in range(_SECTORS):
         own = Profile.of(spectrum, grid, alive & (sectors == sector), samples)
         drop, levels = own.shortfall(int(np.searchsorted(own.k, profile.k[peak])) if peak else 0)
         if drop > np.log(10):
-            tops = np.where(sectors == sector, np.exp(own.on(grid, levels)), tops)
-    ragged = np.minimum(_TOLERANCE * local / tops, 1)
-    unlike = (ragged < _DEAD) & (factor > 0.3) | (local > 10 * level) & (factor < 0.3)
-    if unlike.sum() > 0.02 * np.count_nonzero(np.maximum(factor, ragged)[grid.k < 0.5] > 0.3):
-        factor, raw, level = ragged, tops, local
+            inside = (sectors == sector) & (own.on(grid, levels - own.level) > 0)
+            raw = np.where(inside, np.maximum(raw, np.exp(own.on(grid, levels)) / _TOLERANCE), raw)
+    if not raw.any():
+        return np.ones(grid.mode_shape), raw > 0, 0.0
+    local = ndimage.median_filter(spectrum, 3, mode="nearest")
+    level = np.where(np.abs(np.log(local / level)) < np.log(_TOLERANCE), level, local)
+    raw = np.maximum(raw, level)
+    factor = level / raw
 
     if factor.min() > 0.2:
         return factor, factor < 0, 0.0
@@ -251,6 +257,30 @@ def _low_pass(
     rim = ndimage.binary_dilation(dead) & ~dead
     edge = np.median(raw[rim]) if rim.any() else 0.0
     return factor, dead, float(max(_BURIAL * edge - floor, 0))
+
+
+def _before_tail(profile: Profile, beam: Profile, plain: Booleans) -> Floats:
+    """The raw levels, if the `plain` rings end in a power law that only a filter can give.
+
+    Such a tail is steeper than any red noise, and yet too shallow to be sky through the beam. On
+    steep red noise it can be all that shows of a gentle filter.
+    """
+    clear = plain & (profile.k <= 0.5)
+    if clear.sum() < 8:
+        return profile.level
+    marks = np.log(profile.k[clear][-1] * np.array([0.5, 0.5**0.5, 1]))
+    (coarse, fine), (own, _) = (
+        -np.diff(np.interp(marks, np.log(x.k), x.level)) / np.log(2**0.5) for x in (profile, beam)
+    )
+    blunt = np.interp(marks[0], np.log(beam.k), beam.level) < np.log(1e-4) or coarse < 0.7 * own
+    if not (min(coarse, fine) > 4.5 and 0.75 < fine / coarse < 1.35 and blunt):
+        return profile.level
+    # The flank starts somewhat before the spectrum last falls no faster than k⁻³.
+    tilted = ndimage.uniform_filter1d(profile.level + 3 * np.log(profile.k), 3)
+    top = tilted[np.log(4 * profile.k) > marks[0]].max()
+    knee = 0.75 * profile.k[tilted >= top - 0.3][-1]
+    held = np.maximum(np.interp(knee, profile.k, profile.level), profile.level)
+    return np.where(profile.k > knee, held, profile.level)
 
 
 def _ends_in_later_noise(profile: Profile, peak: int) -> bool:
@@ -305,14 +335,22 @@ class FineScales:
 
     @classmethod
     def of(
-        cls, spectrum: Floats, grid: Grid, usable: Booleans, source: Floats, dither: float
+        cls,
+        spectrum: Floats,
+        grid: Grid,
+        usable: Booleans,
+        source: Floats,
+        transfer: Floats,
+        dither: float,
     ) -> Self:
-        """For a source's power (ky, kx), and a spectrum that holds that dither's rms."""
+        """For a source's power (ky, kx) before the inferred `transfer`, and the dither's rms."""
         usable = usable & (source > BAND_EDGE * source.max())
         if not usable.any() or source[usable].min() > 0.02 * source.max():
             return cls(False, False)
         # Rounding adds a sixth of the dither's variance.
-        bare = np.maximum(spectrum - 1.17 * dither**2, 0.2 * spectrum)
+        bare = np.maximum(spectrum - 1.17 * dither**2, 0.2 * spectrum) / np.maximum(
+            transfer**2, 1e-6
+        )
         profile = Profile.of(source / bare, grid, usable, np.inf)
         outermost = usable & (source < 10 * source[usable].min())
         last = np.log(np.median((source / bare)[outermost])) - profile.level.max()

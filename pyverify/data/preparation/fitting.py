@@ -284,8 +284,10 @@ class _Fit:
                     "the maps hold nothing but rounding error: their values are too coarse"
                 )
             beam = beam_power(self.maps, band, grid)
-            source, rms = beam * transfer[band] ** 2, preparation.dither[band]
-            if filters.FineScales.of(spectra[band], grid, kept[band], source, rms).floorless:
+            rms = preparation.dither[band]
+            if filters.FineScales.of(
+                spectra[band], grid, kept[band], beam, transfer[band], rms
+            ).floorless:
                 alive[band] &= beam > BAND_EDGE
                 if (least := beam[kept[band] & alive[band]].min()) < 1e-4:
                     self._say(

@@ -197,6 +197,10 @@ def _blank_patches(field: Floats, clipped: Booleans) -> None:
     flat = ndimage.maximum_filter(known, side) == ndimage.minimum_filter(known, side)
     if (flat & clipped).any():
         flat &= ~clipped | ndimage.minimum_filter(clipped, 2 * _FLAT + 1)
+    levels, areas = np.unique(field[flat & np.isfinite(field)], return_counts=True)
+    if len(levels) > 4:
+        # A smooth map that was coarsely rounded is level in patches, at each of its usual values.
+        flat &= np.isin(field, levels[areas > 5 * np.sort(areas)[-3]])
     if flat.any():
         # Grow over the same value, to take in the ragged rim too.
         padding = np.isin(field, np.unique(field[flat]))

@@ -150,8 +150,10 @@ class Prepared:
         for band, own in enumerate(self.maps.bands):
             drawn = isinstance(template, ImageTemplate)
             shape = power(own.modes(template, grid)) if drawn else beam_power(self.maps, band, grid)
-            shape, dither = shape * transfer[band] ** 2, preparation.dither[band]
-            if FineScales.of(spectra[band], grid, kept[band], shape, dither).smoothed:
+            dither = preparation.dither[band]
+            if FineScales.of(
+                spectra[band], grid, kept[band], shape, transfer[band], dither
+            ).smoothed:
                 what = "template" if drawn else "beam"
                 raise InputError(
                     f"the noise{in_band(self.maps, band)} is as smooth as the stated {what}, or "

@@ -92,6 +92,7 @@ def fit_taps(
     )
 
     taps, earlier = np.zeros((bands, bands, *y.shape)), np.empty((len(centres), 0))
+    known = np.empty((0, 0))
     for band in range(bands):
         flat = fields[:, band].reshape(-1)
         pairs = flat[centres + steps] + flat[centres - steps]
@@ -99,7 +100,7 @@ def fit_taps(
             pairs -= _group_means(pairs, labels)
         predicted = np.zeros((0, len(dy)))
         if earlier.size:
-            predicted = linalg.lstsq(earlier.T @ earlier, earlier.T @ pairs, cond=1e-14)[0]
+            predicted = linalg.lstsq(known, earlier.T @ pairs, cond=1e-14, lapack_driver="gelsy")[0]
         rest = pairs - earlier @ predicted if earlier.size else pairs
         gram = rest.T @ rest / len(rest)
         solution = _minimise(gram, basis, weights)
@@ -111,7 +112,10 @@ def fit_taps(
             cross = -(predicted @ solution).reshape(band, -1)
             taps[band, :band, radius + dy[near], radius + dx[near]] = cross.T
         if band + 1 < bands:
-            earlier = np.hstack([earlier, pairs[:, near]])
+            new = pairs[:, near]
+            across = earlier.T @ new
+            known = np.block([[known, across], [across.T, new.T @ new]])
+            earlier = np.hstack([earlier, new])
     return np.asarray(taps + taps[..., ::-1, ::-1])
 
 
