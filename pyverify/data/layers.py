@@ -15,7 +15,7 @@ from pyverify.core.spectra import spelled
 from pyverify.core.types import Floats
 from pyverify.data.dataset import Field, Planes
 from pyverify.data.maps import MapFile, Picks, unit_factor
-from pyverify.data.planes import Constant, Stacked
+from pyverify.data.planes import Constant, Mapped, Stacked, sample
 from pyverify.data.sides import Side, own_sides
 from pyverify.data.sky import Pixels
 
@@ -25,6 +25,7 @@ FEW_FILES = 256
 _KEPT_OPEN = 8
 _FEW_PLANES = 16
 _AGREE = 0.02
+_ONE_SCALE = 1.5
 _SAME_BAND = 0.05
 _NOTED_SPREAD, _MAX_SPREAD = 0.03, 0.25
 
@@ -119,7 +120,6 @@ def read_layer(file: MapFile, picks: Picks, options: Mapping[str, Any]) -> Layer
             f"The {values.shape[0]} planes of {file.name} were taken as independent maps of one "
             "band. If they are bands of one sky, give --sed; for just one of them, give --plane."
         )
-    field = Field(file.name, file.shape, pixels and pixels.wcs)
     return Layer(
         name=file.title + _plane_words(file, picks),
         values=values,
@@ -131,7 +131,7 @@ def read_layer(file: MapFile, picks: Picks, options: Mapping[str, Any]) -> Layer
         periodic=bool(periodic),
         sides=own_sides(file, picks, unit, options, notes),
         origins={"array": _array_origin(file), "unit": unit_origin, "beam": beam_origin},
-        locate=lambda index: field,
+        locate=lambda index: Field(file.name, file.shape, pixels.wcs if pixels else None),
         notes=notes,
     )
 
@@ -166,7 +166,7 @@ def _plane_words(file: MapFile, picks: Picks) -> str:
 
 def _array_origin(file: MapFile) -> str:
     chosen = file.stored.member and file.title != file.name and not file.name.endswith("]")
-    return "the array in the file that is named like a map" if chosen else "as given"
+    return "chosen by its name" if chosen else "as given"
 
 
 def stack(name: str, count: int, layer_of: Callable[[int], Layer]) -> Layer:
@@ -196,15 +196,22 @@ def stack(name: str, count: int, layer_of: Callable[[int], Layer]) -> Layer:
             return checked(number)
 
     shapes, shared, masks, notes = [], set(_kinds(first)), [], list(first.notes)
+    levels = []
     for layer in map(opened, range(1 if lazy else count)):
         shapes.append(layer.values.shape)
         shared &= _kinds(layer)
+        levels.append(_weight_level(layer))
         masks += [replace(x, planes=first.values) for k, x in layer.sides.items() if k == "mask"]
     shapes *= count if lazy else 1
+    rescale = all(levels) and max(levels) > _ONE_SCALE * min(levels)
+    if rescale:
+        notes.append("The files' weights are on different scales, so each was scaled to its noise.")
 
     def stacked(key: str) -> Planes:
         def part(number: int) -> Planes:
             side = opened(number).sides.get(key)
+            if side and key == "depth" and rescale:
+                return Mapped(side.planes, lambda weights: weights / levels[number])
             return side.planes if side else Constant(1.0, shapes[number])
 
         return Stacked(part, shapes)
@@ -226,6 +233,15 @@ def stack(name: str, count: int, layer_of: Callable[[int], Layer]) -> Layer:
         locate=lambda index: opened(values.place(index)[0]).locate(0),
         notes=notes,
     )
+
+
+def _weight_level(layer: Layer) -> float:
+    """The typical weight times squared noise, which sets a weight's scale. 0 without weights."""
+    if ("depth", "weight") not in _kinds(layer):
+        return 0.0
+    values, weights = sample(layer.values), sample(layer.sides["depth"].planes)
+    squares = np.diff(values) ** 2 * weights[..., 1:]
+    return float(np.median(squares[squares > 0])) if (squares > 0).any() else 0.0
 
 
 def _kinds(layer: Layer) -> set[tuple[str, str | None]]:
