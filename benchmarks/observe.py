@@ -1,23 +1,29 @@
 """`Observer.classify` against the product with the squared operator, on one core.
 
-    python -m benchmarks.observe [banded] [dense] [large]
+    python -m benchmarks.observe [banded] [dense] [command] [real] [large]
 
 Every instrument measures intensities, with steps so small that the light in the frame decides
 each verdict. Both sides cycle through the same 16 float32 frames.
+
+`command` times `observe` on a linear operator against plain NumPy. `real` needs the folder in
+PYVERIFY_TEST_DATA. `large` takes minutes, and is not among the default parts.
 """
 
 import itertools
+import os
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import timings
-from pyverify import Observer
+from pyverify import Observer, Provenance, observe
 from pyverify.core.seeds import stream
 from pyverify.observability.kernels import ROUNDING_BAND
+from tests.observability.test_measured_operators import MAPS_WITHOUT_POKES
 
 NOISE = 1e-3
 STEP = 0.01
@@ -64,9 +70,9 @@ def race(functions, frames, repeats):
 
 
 def report(label, operator, frames, repeats, **options):
-    start = time.perf_counter()
+    start = time.process_time()
     observer = Observer(operator, noise=NOISE, kind="intensity", **options)
-    set_up = time.perf_counter() - start
+    set_up = time.process_time() - start
     ratio = observer.responses(frames) / options["threshold"]
     verdicts = np.array([observer.classify(frame) for frame in frames]) != 0
     wrong = ((verdicts != (ratio >= 1)) & (abs(ratio - 1) > ROUNDING_BAND)).sum()
@@ -127,11 +133,57 @@ def large():
     dense((24080, 4310), 200)
 
 
+def plain_script(operator):
+    """The responses, the resolutions and the number of unseen combinations, and nothing else."""
+    gram = operator.T.astype(float) @ operator.astype(float)
+    resolution = 1 - np.diag(np.linalg.inv(gram + np.eye(len(gram))))
+    return np.sqrt(np.diag(gram)), resolution, (np.linalg.eigvalsh(gram) < 1).sum()
+
+
+def command():
+    operator = stream(0, "command").standard_normal((7000, 2100), np.float32)
+    observe(operator[:100, :30], noise=1)
+    start = time.process_time()
+    observe(operator, noise=1)
+    middle = time.process_time()
+    plain_script(operator)
+    plain = time.process_time() - middle
+    print(f"observe, dense 7000 x 2100: {middle - start:.2f} s of CPU, plain NumPy {plain:.2f} s")
+
+
+def real():
+    if "PYVERIFY_TEST_DATA" not in os.environ:
+        return
+    folder = Path(os.environ["PYVERIFY_TEST_DATA"])
+    maps = observe(folder / "MAPS_respM.fits.fz", noise=1e-4)
+    columns, silent = abs(maps.given.operator), maps.observer.types == Provenance.NO_SIGNAL
+    clearest = np.argsort((columns / np.median(columns, axis=1)[:, None]).max(axis=0))[-100:]
+    print(
+        f"MAPS: no-signal for {silent[MAPS_WITHOUT_POKES].sum()} of the 20 columns without a poke, "
+        f"and for {silent[clearest].sum()} of the 100 clearest"
+    )
+    kalao = observe(folder / "KalAO_respM.fits", noise=1e-4).observer
+    healthy, lit = kalao.types, kalao.sensors_in_use.reshape(11, 22)[:, :11]
+    kept, demoted = [], 0
+    for row, column in np.argwhere(lit):
+        frame = np.zeros((11, 22))
+        kalao.refresh(frame)
+        frame[row, [column, column + 11]] = np.nan
+        measured = kalao.classify(frame) == Provenance.MEASURED
+        kalao.refresh()
+        kept.append(measured.sum())
+        demoted += (kalao.types[measured] != Provenance.MEASURED).sum()
+    print(
+        f"KalAO: {np.bincount(healthy)} are no-signal, measured, confounded. Without any one of "
+        f"{len(kept)} subapertures at least {min(kept)} stay measured; a refresh demotes {demoted}"
+    )
+
+
 def main(names=()):
-    parts = {part.__name__: part for part in (banded, dense, large)}
+    parts = {part.__name__: part for part in (banded, dense, command, real, large)}
     print("Times of a call are the median / the 99th percentile.")
     with threadpool_limits(1):
-        for name in names or parts:
+        for name in names or list(parts)[:-1]:
             parts[name]()
 
 

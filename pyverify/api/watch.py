@@ -18,6 +18,7 @@ from pyverify.observability.loop.health import LoopHealth
 from pyverify.observability.loop.telemetry import Stream, Telemetry, read_aot
 
 _MOMENTS = 200
+_LARGEST_DRAWN_ERROR = 0.3
 _SHORTEST_MOMENT, _SHORTEST_WINDOW = 32, 512
 
 
@@ -158,5 +159,5 @@ def _feed(watcher: Watcher, frames: Telemetry, *, until_found: bool) -> dict[int
             if until_found and watcher.response is not None:
                 return {}
         gain, error = watcher.recent_gains(max(length, _SHORTEST_WINDOW))
-        timeline[watcher.frames] = np.where(error < 0.5, gain, np.nan)
+        timeline[watcher.frames] = np.where(error < _LARGEST_DRAWN_ERROR, gain, np.nan)
     return timeline

@@ -130,7 +130,8 @@ def _maps(
             axes.plot(values, ".", color=_STYLES["measured"][0], markersize=3)
             axes.set(xlabel=item, ylabel=name)
         else:
-            image = axes.imshow(np.reshape(values, shape), interpolation="nearest")
+            low, high = (0, 1.5) if name == "gain" else (None, None)
+            image = axes.imshow(np.reshape(values, shape), vmin=low, vmax=high)
             axes.set(xlabel="column", ylabel="row")
             figure.colorbar(image, label=name, shrink=0.8)
     return figure

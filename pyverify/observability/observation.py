@@ -270,6 +270,8 @@ def _describe(vector: Floats) -> str:
         return " ".join(f"{vector[j]:+.2f} x[{j}]" for j in large)
     if vector[large].min() > 0.9 * vector[large].max():
         return f"piston: the same change in {large.size} coefficients"
+    if vector.sum() ** 2 > 0.9 * np.count_nonzero(vector):
+        return f"nearly piston: about the same change in {large.size} coefficients"
     if abs(vector).max() > 0.8:
         return f"mostly x[{abs(vector).argmax()}]"
     rising = (vector[large] > 0).sum()

@@ -134,7 +134,7 @@ def _readable(basis: Floats) -> Floats:
     """The same span, with piston first if it lies there, and the rest each on few coefficients."""
     basis = np.linalg.qr(basis).Q
     piston = basis.sum(axis=0) / np.sqrt(len(basis))
-    leading = int(piston @ piston > 0.99)
+    leading = int(piston @ piston > 0.95)
     if leading:
         basis = basis @ np.linalg.qr(piston[:, None], mode="complete").Q
     rest = basis[:, leading:]

@@ -70,6 +70,7 @@ class Watcher:
         sensors, count = self._operator.shape
         filled = self._operator != 0
         lit, self._usable = filled.sum(axis=1) > 0, filled.sum(axis=0) > 0
+        self._lit = lit
         if not lit.any():
             raise InputError("the operator is zero throughout")
         if delay is not None and not 0 <= delay <= MAX_DELAY:
@@ -153,7 +154,7 @@ class Watcher:
 
     def noise(self) -> Floats:
         """Each sensor's noise over about the last 1000 frames, or 0 where it is not known."""
-        return self._echoes.noise()
+        return np.asarray(self._echoes.noise() * self._lit)
 
     def recent_gains(self, frames: int) -> tuple[Floats, Floats]:
         """Each gain and its error over about the last `frames`, up to 4000. NaN if unknown."""
