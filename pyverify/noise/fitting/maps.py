@@ -123,7 +123,7 @@ def _mismatch(failed: Sequence[Check]) -> Evidence:
 
 
 def _pieces(prepared: Prepared, fwhm: float, effort: Effort) -> list[Floats]:
-    """Windows that are spread evenly over the fields, without the bright sources."""
+    """Windows that are spread evenly over the fields, without bright sources or ragged rims."""
     fields, longest = prepared.sampled_fields, min(_PATCH_BEAMS * fwhm, _LONGEST_SIDE)
     longest = max(longest, 2 * SHORTEST_SIDE * fwhm)
     cuts = [
@@ -131,14 +131,18 @@ def _pieces(prepared: Prepared, fwhm: float, effort: Effort) -> list[Floats]:
         for side in fields[0].usable.shape
     ]
     windows = [(slice(*rows), slice(*columns)) for rows, columns in itertools.product(*cuts)]
-    places = [(x, window) for x in fields for window in windows if x.usable[window].mean() > 0.05]
+    places = [(x, window) for x in fields for window in windows if x.known[window].mean() > 0.05]
+    if not places:
+        raise UnfitError("holes and edges leave too little of them")
     size = fields[0].usable[windows[0]].size
     count = min(len(places), max(1, int(effort.pick(*_PIXELS) * max(1, fwhm / 6)) // size))
     chosen = [places[index * len(places) // count] for index in range(count)]
-    filled = sum((x.filled[window] & ~x.sources[window]).sum() for x, window in chosen)
-    if filled > _MOST_FILLED * size * count:
+    usable = [x.known[window] & ~x.sources[window] for x, window in chosen]
+    pairs = list(zip(chosen, usable, strict=True))
+    filled = sum(x.filled[window][own].sum() for (x, window), own in pairs)
+    if filled > _MOST_FILLED * sum(own.sum() for own in usable):
         raise UnfitError(f"over {_MOST_FILLED:.0%} of their pixels are small holes")
-    return [np.where(x.sources[window], np.nan, x.cleaned[0][window]) for x, window in chosen]
+    return [np.where(own, x.cleaned[0][window], np.nan) for (x, window), own in pairs]
 
 
 def _has_sources(pieces: list[Floats], fwhm: float) -> bool:
