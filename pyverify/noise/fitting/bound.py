@@ -146,7 +146,11 @@ class _ClosedForm:
         steps = 1e-4 * np.eye(len(fit.parameters))
         moved = np.array([self.left(fit.parameters + step) - (shot, mean) for step in steps])
         slopes = moved @ (by_shot, by_mean) / 1e-4
-        errors = [chain_error, linear_error, math.sqrt(slopes @ fit.covariance @ slopes)]
-        errors += [by_shot * background.shot_error, by_mean * mean * fit.clustering_error]
-
-        return Estimate(value=value / linear, error=value / linear * math.hypot(*errors))
+        fitted = math.hypot(
+            math.sqrt(slopes @ fit.covariance @ slopes),
+            by_shot * background.shot_error,
+            by_mean * mean * fit.clustering_error,
+        )
+        # The model is only known so well, and a bound had better be too high than too low.
+        eta = value / linear * (1 + fitted)
+        return Estimate(value=eta, error=eta * math.hypot(chain_error, linear_error, fitted))

@@ -32,7 +32,8 @@ _BINS_PER_SIGMA = 10
 _FLUXES_PER_NODE = 8
 _RESPONSES = 48
 _LAST_T = 8
-_RARE = 1e-10
+_RARE = 0.01
+"""The pixels that any bin may hold by some other cause."""
 
 _BEND = 0.8
 """How much log dN/dS is expected to bend from one node to the next, which are an octave apart."""
@@ -145,20 +146,20 @@ class Histogram:
         To first order in their correlation ξ, log φ gains ½ Σ_xy F(x) ξ(x − y) F(y), with
         F = Σ_S λ(S) [exp(−itS·r) − 1]. Its Gaussian part is left to v.
         """
-        response, rates = self.view.response[len(self.view.response) // 2], self._rates(parameters)
-        grid, t = Grid(response.shape), np.linspace(0, _LAST_T**0.5, 48) ** 2
-        table = np.linspace(-1, 1, 1025) ** 3 * t[-1] * np.abs(response).max()
-        field = np.interp(
-            t[:, None, None] * response, table, np.expm1(-1j * np.outer(table, self._flux)) @ rates
-        )
+        whole, rates = self.view.response[len(self.view.response) // 2], self._rates(parameters)
+        # The response's core, on a grid of its own, holds all that is not Gaussian.
+        near = np.r_[: len(whole) // 4, -(len(whole) // 4) : 0]
+        response, t = whole[np.ix_(near, near)], self._t[self._t < _LAST_T, None, None]
+        grid, table = Grid(response.shape), np.linspace(-1.1, 1.1, 4097) ** 3 * _LAST_T
+        field = np.interp(t * response, table, np.expm1(-1j * np.outer(table, self._flux)) @ rates)
         real, imaginary, line = map(grid.forward, (field.real, field.imag, response))
         pairs = power(real) - power(imaginary) + 2j * (real * imaginary.conj()).real
-        pairs += (rates @ self._flux * t[:, None, None]) ** 2 * power(line)
-        term = grid.total(pairs * clustering.contrast_spectrum(grid)) / 2
+        pairs += (rates @ self._flux * t) ** 2 * power(line)
+        wide = Grid((8 * len(near),) * 2)
+        correlation = np.fft.irfft2(clustering.contrast_spectrum(wide))[np.ix_(near, near)]
+        term = grid.total(pairs * np.fft.rfft2(correlation).real) / 2
         other = copy.copy(self)
-        other._pairs = (
-            np.interp(self._t, t[1:], term[1:] / t[1:] ** 3) * np.minimum(self._t, t[-1]) ** 3
-        )
+        other._pairs = np.pad(term, (0, len(self._t) - len(term)), "edge")
         return other
 
     def fit(self) -> tuple[Floats, Floats]:
@@ -215,7 +216,7 @@ class Histogram:
             * self._window
         )
         slopes = [*(self._basis.T @ terms), -math.exp(parameters[-2]) * t**2 / 2, -1j * t]
-        law = np.maximum(np.fft.irfft(phi), 0) + _RARE
+        law = np.maximum(np.fft.irfft(phi), 0) + _RARE / self.observed.sum()
         return law, np.fft.irfft(phi * np.array(slopes))
 
     def _penalties(self, parameters: Floats) -> tuple[Floats, Floats]:
