@@ -17,7 +17,7 @@ from pyverify.data.reading import read_dataset
 
 def save(path, side, pixel=1.0, ra=150.0):
     cards = {"CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN", "CRVAL1": ra, "CRVAL2": 2.0}
-    cards |= {"CDELT1": -pixel / 3600, "CDELT2": pixel / 3600, "BMAJ": 3 * pixel / 3600}
+    cards |= {"CDELT1": -pixel / 3600, "CDELT2": pixel / 3600, "BMAJ": 42 / 3600}
     cards |= {"CRPIX1": side / 2, "CRPIX2": side / 2}
     values = np.random.default_rng([side, int(ra * 100)]).standard_normal((side, side), np.float32)
     fits.writeto(path, values, fits.Header(cards))
