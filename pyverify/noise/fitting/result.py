@@ -1,5 +1,6 @@
 """What `pyverify.fit` returns, in words and tables, and as figures."""
 
+import math
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _FAINTEST_MEASURED = 0.7
+_UNCOUNTED = 0.2
+"""An allowance for the share of the clustered flux that is fainter than the first node."""
+
 _COMPLETE = 0.55
 """A mask takes none of the sources that are fainter than this share of the brightest one left."""
 
@@ -114,7 +118,11 @@ class Fit(Record):
         clustering, grid = None, sky.patches.grid
         if sky.clustering is not None:
             rms = sky.clustering.rms
-            clustering = Estimate(value=rms, error=sky.clustering_error * rms)
+            # The maps fix rms × the counts' mean flux, most of which is in the faintest sources.
+            shares = np.array(sky.counts.dn_ds) * np.square(sky.counts.flux)
+            faint = float(shares @ covariance @ shares) ** 0.5 / shares.sum()
+            relative = math.hypot(sky.clustering_error, faint, _UNCOUNTED)
+            clustering = Estimate(value=rms, error=relative * rms)
         per_shot = float(grid.total(power(sky.patches.transfer))) / grid.size
         expected, rings = histogram.expected(sky.parameters), sky.patches.rings
         shown = (histogram.observed > 0) | (expected > 0.1)
