@@ -23,7 +23,7 @@ from pyverify.core.seeds import stream
 from tests.observability.loops import DiffractiveLoop, LinearLoop, feed, named, regularised
 
 ACTUATOR = 44
-DITHER = 0.048
+DITHER = 0.06
 
 
 def residual(loop, reconstructor):

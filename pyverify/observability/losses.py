@@ -294,7 +294,7 @@ def _doubt_faint(
 
 
 @dataclass(frozen=True)
-class Patches:
+class _Patches:
     """All patches side by side, as one block-diagonal instrument.
 
     Attributes:
@@ -312,7 +312,7 @@ class Patches:
     windows: Windows
 
 
-def cut_patches(rows: Matrix) -> Patches | None:
+def cut_patches(rows: Matrix) -> _Patches | None:
     """Cut up J, a CSR array with a row for each sensor. None if it is not local.
 
     A patch has a core of neighbouring coefficients, the sensors that see the core and, unless
@@ -346,7 +346,7 @@ def cut_patches(rows: Matrix) -> Patches | None:
         windows = sparse_windows(side_by_side)
     except TooCoupledError:
         return None
-    return Patches(home, members, distinct % count, column[:count], windows)
+    return _Patches(home, members, distinct % count, column[:count], windows)
 
 
 def _cores(neighbours: Matrix, size: int) -> Integers:
