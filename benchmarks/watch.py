@@ -86,9 +86,9 @@ def faults():
         )
 
 
-def healthy(frames=1_000_000):
+def healthy(frames=1_000_000, dithers=(0.05, 0)):
     """Every 5000 frames the wind, the seeing, the light and a vibration jump to new values."""
-    for dither in 0.05, 0:
+    for dither in dithers:
         rng, loop = stream(0, "weather"), LinearLoop(dither=dither)
         watcher, times, memory, judged = Watcher(loop.operator), [], [], []
         for _ in range(frames // 5000):

@@ -10,7 +10,7 @@ coefficient that its patch measures stays measured whatever happens to the other
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -41,6 +41,8 @@ _LARGEST_CORE = 32
 # An operator whose patches overlap more than this is not local, and gains nothing from them.
 _MOST_OVERLAP = 12
 _ALWAYS_AFFORDABLE = 300_000
+
+_Tables = tuple[Floats, Floats, Floats, Floats, Floats, Floats, Floats, float]
 
 
 class _Margins(NamedTuple):
@@ -136,7 +138,7 @@ def _most_exact(coefficients: int) -> int:
 
 def _exact_tables(
     analysis: Analysis,
-) -> tuple[tuple[Any, ...] | None, Floats]:
+) -> tuple[_Tables | None, Floats]:
     """The arguments of `_update`, or None if they are too large or too rough; and the leverages."""
     instrument, factors, variances = analysis.instrument, analysis.factors, analysis.variances
     shape = (len(factors), *instrument.operator.shape)
@@ -163,7 +165,7 @@ def _judge_patches(analysis: Analysis) -> tuple[Integers, Floats, Matrix]:
     patches = None
     if is_sparse(analysis.instrument.operator):
         ((_, rows),) = analysis.instrument.information_rows(analysis.sensitivity, analysis.real)
-        patches = cut_patches(rows)
+        patches = _cut_patches(rows)
     if patches is None:
         return np.zeros(count, dtype=int), np.full(count, -1.0), sparse.csc_array((1, sensors))
     ridges, members = analysis.ridges.select(patches.source), patches.members
@@ -312,7 +314,7 @@ class _Patches:
     windows: Windows
 
 
-def cut_patches(rows: Matrix) -> _Patches | None:
+def _cut_patches(rows: Matrix) -> _Patches | None:
     """Cut up J, a CSR array with a row for each sensor. None if it is not local.
 
     A patch has a core of neighbouring coefficients, the sensors that see the core and, unless

@@ -71,7 +71,7 @@ def test_a_recovery_and_a_second_fault_are_followed():
 
 
 @pytest.mark.parametrize(
-    ("cause", "within"), [("dark", 5), ("frozen", 5), ("no value", 5), ("noisy", 15)]
+    ("cause", "within"), [("dark", 5), ("frozen", 5), ("no value", 5), ("noisy", 30)]
 )
 def test_sensors_that_fail_are_named_and_blame_no_actuator(cause, within):
     loop, cells = LinearLoop(3), [30, 31, 39, 40]
@@ -115,6 +115,13 @@ def test_a_loop_that_changes_is_learnt_anew(dither, change):
     result = feed(watcher, loop.run(1200)).result()
     assert (result.delay, result.dithered, result.problem) == (loop.delay, loop.dither > 0, None)
     assert [c.index for c in result.coefficients if c.since is not None] == [44]
+
+
+def test_a_fast_but_smooth_wave_makes_no_sensor_noisy():
+    loop = LinearLoop()
+    telemetry = loop.run(700)
+    telemetry.slopes[400:, 100] += 15 * np.sin(0.2 * np.arange(300))
+    assert not feed(Watcher(loop.operator), telemetry).alarms
 
 
 def test_coarsely_rounded_slopes_are_not_frozen():

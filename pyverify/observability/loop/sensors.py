@@ -31,6 +31,7 @@ class _History(NamedTuple):
 
     Attributes:
         last: Its last finite value.
+        step: The change that led to it.
         jitter: Its mean squared change between frames, up to a factor that all share.
         repeats: How often it has repeated a value exactly while in use, before and in this run.
         flux: Its flux in the first frames, up to a factor that all share.
@@ -41,6 +42,7 @@ class _History(NamedTuple):
     """
 
     last: Floats
+    step: Floats
     jitter: Floats
     repeats: Floats
     flux: Floats
@@ -59,6 +61,7 @@ class SensorHealth:
         self._sample = self._used[np.linspace(0, self._used.size - 1, _SAMPLE).astype(int)]
         self._history = _History(
             last=np.full(size, np.nan),
+            step=np.zeros(size),
             jitter=np.zeros(size),
             repeats=np.zeros((size, 2)),
             flux=np.zeros(size),
@@ -157,7 +160,7 @@ def _check(
     work: Floats,
 ) -> int:
     last, jitter, evidence = history.last, history.jitter, history.evidence
-    onset, fault = history.onset, history.fault
+    onset, fault, steps = history.onset, history.fault, history.step
     for i in used:
         if abs(slopes[i]) < LARGEST and slopes[i] != last[i]:
             break
@@ -190,7 +193,8 @@ def _check(
     changes, has_flux, per_common = 0, flux.size > 0, 1 / common if common > 0 else 1.0
     for i in used:
         value = slopes[i]
-        change = (value - last[i]) ** 2 * per_common
+        step = value - last[i]
+        change, reverses, steps[i] = step * step * per_common, step * steps[i] < 0, step
         limit = _NOISY_OVER * max(jitter[i], least) if tested else largest
         dim = dimness[i] if has_flux else 0.0
         if onset[i] < 0 and 0 < change < limit and dim <= 0 and abs(value) < LARGEST:
@@ -209,7 +213,8 @@ def _check(
         elif finite:
             repeats[0] += repeats[1] * (fault[i] == 0)
             own[_FROZEN] = repeats[1] = 0
-            own[_NOISY] += 0.201 if change >= limit else -0.05
+            # Noise jumps to and fro. Turbulence can be as fast, but keeps its direction.
+            own[_NOISY] += 0.201 * reverses if change >= limit else -0.05
         if finite:
             if fault[i] == 0 and change < np.inf:
                 jitter[i] += (min(change, limit) - jitter[i]) * rate
