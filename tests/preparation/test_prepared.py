@@ -14,7 +14,7 @@ from pyverify.data.preparation import cleaning
 from pyverify.data.preparation.preparation import Preparation
 from pyverify.data.preparation.prepared import prepare
 from pyverify.data.preparation.tiles import cut
-from tests.fields import frequencies, gaussian_maps, survey_map
+from tests.fields import correlated_bands, frequencies, gaussian_maps, survey_map
 
 BEAM = GaussianBeam(fwhm=3)
 
@@ -110,23 +110,12 @@ def test_sky_through_a_sharp_beam_onto_a_floor_is_not_a_filter():
 
 @pytest.mark.parametrize("count", [2, 5])
 def test_the_bands_of_one_field_are_whitened_together(count):
-    """A red sky, far above the white noise, that each band sees through its own beam."""
-    side, widths = 192, np.linspace(3, 5, count)
-    k = np.maximum(frequencies((2 * side, 2 * side)), 1 / side)
-    beams = np.exp(-2 * (np.pi * widths[:, None, None] / 2.355 * k) ** 2)
-    sky = beams * np.linspace(1, 3, count)[:, None, None] / k
-    rng = np.random.default_rng(0)
-    maps = np.fft.ifft2(sky * np.fft.fft2(rng.normal(size=k.shape))).real[:, :side, :side]
-    maps += rng.normal(size=maps.shape)
-    # The inverse of 1 + ssᵀ, by Sherman and Morrison.
-    information = (beams**2).sum(0) - (beams * sky).sum(0) ** 2 / (1 + (sky**2).sum(0))
-
-    bands = tuple(Band(GaussianBeam(fwhm=width)) for width in widths)
-    prepared = prepare(Dataset("bands", ArrayPlanes(maps[None], banded=True), bands))
-    (field,), grid = prepared.fields(), Grid((side, side))
-    found = grid.total(power(prepared.source(COMPACT, grid))).sum()
+    maps, truth = correlated_bands(count, 192)
+    prepared = prepare(maps)
+    (field,), grid = prepared.fields(), Grid(maps.shape)
+    found = grid.total(power(prepared.source(COMPACT, grid))).sum() ** -0.5
     # A field this small measures σ_MF to 2%.
-    assert (found / information.mean()) ** -0.5 == pytest.approx(1, abs=0.05)
+    assert found == pytest.approx(truth, rel=0.05)
     assert np.cov(field.whitened[:, field.known]) == pytest.approx(np.eye(count), abs=0.03)
 
 

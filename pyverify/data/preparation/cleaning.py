@@ -26,6 +26,7 @@ from pyverify.data.preparation import depth, pixels
 from pyverify.data.preparation.findings import Finding, plural
 from pyverify.data.preparation.prewhitening import Processing, clear, remove_offsets
 from pyverify.data.preparation.repeats import Likeness, Seen, near_copies
+from pyverify.data.preparation.spectrum import slanted_stripes, striped
 from pyverify.data.preparation.tiles import MAX_WHOLE_PIXELS, MIN_GROUPS, extract
 
 Origin = tuple[int, int, int]
@@ -199,6 +200,7 @@ class Cleaner:
         stack = len(pieces.values) >= MIN_GROUPS and area <= MAX_WHOLE_PIXELS and reader.whole
         steps = np.array([pixels.quantum(band) for band in bands])
         found = [_find_processing(band, step) for band, step in zip(bands, steps, strict=True)]
+        means, rows, columns, scales = np.any(found, axis=0)
         findings = _pixel_findings(reader, pieces)
         _subtract(pieces, subtract)
         offset = _shared_pattern(pieces.values, findings, whole=reader.whole)
@@ -210,7 +212,7 @@ class Cleaner:
             stack=stack,
             threshold=None if stack or wraps else threshold,
             steps=steps,
-            processing=Processing(*map(bool, np.any(found, axis=0))),
+            processing=Processing(bool(means), bool(rows), bool(columns), bool(scales)),
             offset=offset,
             rim=rim,
             block=block,
@@ -331,19 +333,26 @@ class Cleaner:
         if self.stack:
             return self
         values = np.where(pieces.usable()[:4, None], pieces.values[:4], np.nan).swapaxes(0, 1)
-        rows = any(_striped(band) for band in values)
-        columns = any(_striped(band.swapaxes(1, 2)) for band in values)
+        rows = any(striped(band) for band in values)
+        columns = any(striped(band.swapaxes(1, 2)) for band in values)
         if rows or columns:
             lines = " and ".join(["rows"] * rows + ["columns"] * columns)
             text = f"The {lines} have offsets of their own, which were taken off noise and source."
             self.findings.append(Finding(step="offsets", text=text))
-        before = self.processing
+        slants = tuple(slanted_stripes(values[0, 0]))
+        if slants:
+            angles = " and ".join(f"{np.degrees(angle):.1f}°" for angle in slants)
+            text = f"Took stripes at {angles} from the x axis off noise and source."
+            self.findings.append(Finding(step="offsets", text=text))
+        before = replace(self.processing, slants=slants)
         after = replace(before, rows=before.rows or rows, columns=before.columns or columns)
         return replace(self, processing=after)
 
     def _destripe(self, pieces: Pieces) -> None:
         if not self.stack:
-            remove_offsets(pieces.values, pieces.usable(), replace(self.processing, means=False))
+            remove_offsets(
+                pieces.values, pieces.usable(), replace(self.processing, means=False, slants=())
+            )
 
 
 def in_band(maps: Dataset, band: int) -> str:
@@ -411,24 +420,6 @@ def _find_processing(fields: Floats, step: float) -> tuple[bool, bool, bool, boo
             np.nanmax(first, 1) - np.nanmin(first, 1)
         )
     return means, level(some.reshape(-1, nx)), level(some.swapaxes(1, 2).reshape(-1, ny)), scales
-
-
-def _striped(fields: Floats) -> bool:
-    """Whether the quarters of each row of fields (n, y, x) share most of their offset."""
-    _, ny, nx = fields.shape
-    if min(ny, nx) < 96:
-        return False
-    top = max(ny - 512, 0) // 2
-    bends = np.diff(fields[:, top : top + 512, : nx // 4 * 4], 2, axis=1).reshape(-1, 4, nx // 4)
-    known = np.isfinite(bends)
-    good = (known.sum(axis=2) >= nx // 16)[:, 1:3].all(axis=1)
-    if good.sum() < 64:
-        return False
-    left, right = (
-        bends[good, half].mean(axis=(1, 2), where=known[good, half]) for half in np.s_[:2, 2:]
-    )
-    shared, own = pixels.robust_sigma(left + right), pixels.robust_sigma(left - right)
-    return shared**2 > (2 + 20 / np.sqrt(good.sum())) * own**2
 
 
 def _shared_pattern(values: Floats, findings: list[Finding], *, whole: bool) -> Floats:

@@ -48,7 +48,7 @@ class Filter:
     Attributes:
         low_pass: What the filter did to fine scales.
         high_pass: What it did to large scales. The map cannot tell, so this lies between the most
-            that can be left, `hopeful`, and nothing.
+            that can be left, `hopeful`, and the least.
         dead: The modes that it emptied.
         burial: The variance of white noise that hides what leaks from edges into those modes.
     """

@@ -152,7 +152,14 @@ class _Fit:
         gone[0, 0] = processing.means or self.cleaner.planes
         gone[:, 0] |= processing.rows
         gone[0] |= processing.columns
-        notches = np.argwhere(np.broadcast_to(gone, (len(taps), *gone.shape))).astype(np.int32)
+        losses = gone.astype(np.float32)
+        for angle in processing.slants:
+            # Each strip's offset costs one mode of the ray, which runs between the grid's modes.
+            cos, sin = np.cos(angle), np.sin(angle)
+            width = (abs(cos) * self.shape[0] + abs(sin) * self.shape[1]) / grid.size
+            losses = np.maximum(losses, 1 - np.abs(grid.kx * cos + grid.ky * sin) / width)
+        losses = np.broadcast_to(losses, (len(taps), *gone.shape))
+        notches = np.argwhere(losses > 0).astype(np.int32)
         ones = np.ones((len(taps), 2, 2), np.float32)
         return Preparation(
             periodic=self.periodic,
@@ -165,7 +172,7 @@ class _Fit:
             dither=dither,
             taps=taps,
             notches=notches,
-            notch_depths=np.ones(len(notches), np.float32),
+            notch_depths=losses[losses > 0].astype(np.float32),
             table=np.eye(len(taps))[..., None, None] * ones,
             low_pass=ones,
             high_pass=ones,
@@ -320,7 +327,7 @@ class _Fit:
             f"Turned down {plural(int(grid.total(factors < 1).sum()), 'mode')} with far more power "
             "than their neighbours, as stripes or fringes have.",
         )
-        factors[*preparation.notches.T] = 0
+        factors[*preparation.notches.T] *= 1 - preparation.notch_depths
         notches = np.argwhere(factors < 1).astype(np.int32)
         return replace(preparation, notches=notches, notch_depths=1 - factors[factors < 1])
 

@@ -140,7 +140,9 @@ class Preparation:
         values: dict[str, Any] = {**card, **arrays}
         values |= {name: tuple(x) for name, x in card.items() if name.endswith("shape")}
         values["table"] = real + 1j * imaginary if len(real) > 1 else real
-        values["processing"] = Processing(**card["processing"])
+        values["processing"] = Processing(
+            **card["processing"] | {"slants": tuple(card["processing"]["slants"])}
+        )
         values["findings"] = tuple(Finding(**finding) for finding in card["findings"])
         return cls(**values)
 

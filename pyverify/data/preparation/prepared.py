@@ -164,9 +164,12 @@ class Prepared:
                 )
         if (preparation.hopeful < 1).any() and not self._has_dip(template):
             modes = self.maps.source(template, grid)
+            # At worst the raw noise rose as k⁻⁴ into the dip, beyond what was hoped.
+            hopeful = np.maximum(preparation.hopeful, 1e-6)
+            worst = hopeful * (preparation.high_pass / hopeful) ** 4
             most, least = (
                 grid.total(power(preparation.whiten_modes(modes * factor, grid))).sum()
-                for high_pass in (preparation.hopeful, np.floor(preparation.hopeful))
+                for high_pass in (hopeful, worst)
                 for factor in [preparation.transfer(grid, high_pass)]
             )
             if most > _MOST_DOUBT * least:

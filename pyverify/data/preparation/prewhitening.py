@@ -38,12 +38,23 @@ class Processing:
     Attributes:
         means, rows, columns: Whether those offsets were subtracted, by the user or here.
         scales: Whether it was divided by its own scatter or range.
+        slants: The angles, in radians from +x towards +y, of other lines that lose their offsets.
     """
 
     means: bool = False
     rows: bool = False
     columns: bool = False
     scales: bool = False
+    slants: tuple[float, ...] = ()
+
+
+UNPROCESSED = Processing()
+
+
+def slanted_lines(y: Integers, x: Integers, angle: float) -> Integers:
+    """The number, from 0, of the strip at that angle in which each pixel lies. It is ½ px wide."""
+    lines = np.rint(2 * (y * np.cos(angle) - x * np.sin(angle))).astype(np.int64)
+    return np.asarray(lines - lines.min())
 
 
 def remove_offsets(values: Floats, known: Booleans, processing: Processing) -> None:
@@ -53,6 +64,12 @@ def remove_offsets(values: Floats, known: Booleans, processing: Processing) -> N
     for axis in axes * (3 if len(axes) > 1 else 1):
         total = values.sum(axis, where=known[:, None], keepdims=True)
         values -= total / np.maximum(known[:, None].sum(axis, keepdims=True), 1)
+    for angle in processing.slants * (3 if len(processing.slants) > 1 else 1):
+        lines = slanted_lines(*np.ogrid[: known.shape[1], : known.shape[2]], angle)
+        for index, band in np.ndindex(values.shape[:2]):
+            own, size = lines[known[index]], lines.max() + 1
+            total = np.bincount(own, values[index, band][known[index]], size)
+            values[index, band] -= (total / np.maximum(np.bincount(own, minlength=size), 1))[lines]
 
 
 def fit_taps(
@@ -60,7 +77,7 @@ def fit_taps(
     radius: int,
     rng: np.random.Generator,
     wanted: Sequence[Booleans] | None = None,
-    processing: Processing | None = None,
+    processing: Processing = UNPROCESSED,
 ) -> Floats:
     """The symmetric taps H that minimise ½ E|H ⋆ d|² − ⟨log det H̃⟩_k, a convex problem.
 
@@ -86,10 +103,9 @@ def fit_taps(
     weights = FIT_GRID.multiplicity.ravel() / FIT_GRID.size
 
     index, row, column = np.unravel_index(centres[:, 0], fields[:, 0].shape)
-    lines = [index * fields.shape[2] + row, index * fields.shape[3] + column]
-    lines = (
-        list(itertools.compress(lines, (processing.rows, processing.columns))) if processing else []
-    )
+    lines = [row] * processing.rows + [column] * processing.columns
+    lines += [slanted_lines(row, column, angle) for angle in processing.slants]
+    lines = [index * (own.max() + 1) + own for own in lines]
 
     taps, earlier = np.zeros((bands, bands, *y.shape)), np.empty((len(centres), 0))
     known = np.empty((0, 0))

@@ -15,7 +15,9 @@ from pyverify.core.grid import Grid, power
 from pyverify.core.multifilter import Matrices, whitener
 from pyverify.core.threads import chunks, thread_map
 from pyverify.core.types import Booleans, Floats, Integers
-from pyverify.data.preparation.tiles import MARGIN, extract, fades, starts
+from pyverify.data.preparation.pixels import robust_sigma
+from pyverify.data.preparation.prewhitening import slanted_lines
+from pyverify.data.preparation.tiles import MARGIN, best_covered, extract, fades, starts
 
 _CHUNK = 32
 _RING_SAMPLES = 300
@@ -238,6 +240,65 @@ def nearest(table: Booleans, of: Grid, grid: Grid) -> Booleans:
     rows = np.rint(fft.fftfreq(grid.shape[0]) * of.shape[0]).astype(int)
     columns = np.rint(fft.rfftfreq(grid.shape[1]) * of.shape[1]).astype(int)
     return np.asarray(table[..., rows, :][..., np.minimum(columns, table.shape[-1] - 1)])
+
+
+def striped(fields: Floats) -> bool:
+    """Whether the quarters of each row of fields (n, y, x) share most of their offset."""
+    _, ny, nx = fields.shape
+    if min(ny, nx) < 96:
+        return False
+    top = max(ny - 512, 0) // 2
+    bends = np.diff(fields[:, top : top + 512, : nx // 4 * 4], 2, axis=1).reshape(-1, 4, nx // 4)
+    known = np.isfinite(bends)
+    good = (known.sum(axis=2) >= nx // 16)[:, 1:3].all(axis=1)
+    if good.sum() < 64:
+        return False
+    left, right = (
+        bends[good, half].mean(axis=(1, 2), where=known[good, half]) for half in np.s_[:2, 2:]
+    )
+    shared, own = robust_sigma(left + right), robust_sigma(left - right)
+    return shared**2 > (2 + 20 / np.sqrt(good.sum())) * own**2
+
+
+def slanted_stripes(field: Floats) -> list[float]:
+    """The angles of up to two sets of straight stripes, other than rows and columns.
+
+    Stripes put their power on one ray of the spectrum. The ray gives the angle roughly, and the
+    strips of the whole field whose means differ most give it exactly.
+    """
+    crop = field[best_covered(np.isfinite(field)[None], 384)[1:]]
+    if (side := min(crop.shape)) < 96:
+        return []
+    bends = np.nan_to_num(ndimage.laplace(crop))
+    bell = np.outer(*(np.hanning(n) for n in crop.shape))
+    powers = fft.fftshift(power(fft.fft2(bends * bell, (2 * side, 2 * side))))
+    radii = np.arange(12, side // 2, 2)[:, None]
+    angles = np.linspace(0, np.pi, 2 * side, endpoint=False)
+    rays = ndimage.map_coordinates(
+        powers, [side + radii * np.cos(angles), side - radii * np.sin(angles)], order=1
+    )
+    rays = np.log(np.maximum(rays, 1e-12 * rays.max()) + 1e-300).mean(axis=0)
+    excess = rays - ndimage.median_filter(rays, side // 6, mode="wrap")
+    peaks = (excess > 1) & (excess == ndimage.maximum_filter(excess, side // 6, mode="wrap"))
+    peaks &= np.abs(np.sin(2 * angles)) > 12 / side
+    if not peaks.any():
+        return []
+    smooth = ndimage.gaussian_filter(field, 1) - ndimage.gaussian_filter(field, 2)
+    y, x = (own[:: 1 + field.size // 2**18] for own in np.nonzero(np.isfinite(smooth)))
+    values = smooth[y, x]
+    if not values.size:
+        return []
+
+    def contrast(angle: float) -> float:
+        lines = slanted_lines(y, x, angle)
+        return float(np.sum(np.bincount(lines, values) ** 2 / np.maximum(np.bincount(lines), 1)))
+
+    found = []
+    for angle in angles[peaks][np.argsort(-excess[peaks])][:2]:
+        for step in (1 / side, 0.25 / side, 0.06 / side, 0.06 / max(field.shape)):
+            angle = max(angle + step * np.arange(-4, 5), key=contrast)
+        found.append(float(angle))
+    return found
 
 
 def line_factors(ratio: Floats, samples: float, cover: float) -> Floats:
