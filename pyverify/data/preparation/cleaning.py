@@ -26,7 +26,7 @@ from pyverify.data.preparation import depth, pixels
 from pyverify.data.preparation.findings import Finding, plural
 from pyverify.data.preparation.prewhitening import Processing, clear, remove_offsets
 from pyverify.data.preparation.repeats import Likeness, Seen, near_copies
-from pyverify.data.preparation.spectrum import slanted_stripes, striped
+from pyverify.data.preparation.spectrum import fringes, slanted_stripes, striped
 from pyverify.data.preparation.tiles import MAX_WHOLE_PIXELS, MIN_GROUPS, extract
 
 Origin = tuple[int, int, int]
@@ -166,6 +166,7 @@ class Cleaner:
         rim: The blocks, `block` pixels wide, in which the maps are apodised.
         planes: Whether each piece loses its own least-squares plane.
         subtract: A model of the sky that the caller wants taken off.
+        waves: The frequencies of the fringes that each piece loses.
     """
 
     reader: Reader
@@ -179,6 +180,7 @@ class Cleaner:
     block: int
     planes: bool
     subtract: Planes | None
+    waves: tuple[tuple[float, float], ...] = ()
     findings: list[Finding] = field(default_factory=list)
 
     @classmethod
@@ -346,9 +348,16 @@ class Cleaner:
             self.findings.append(Finding(step="offsets", text=text))
         before = replace(self.processing, slants=slants)
         after = replace(before, rows=before.rows or rows, columns=before.columns or columns)
-        return replace(self, processing=after)
+        if waves := tuple(fringes(values[0, 0])):
+            periods = " and ".join(f"{1 / np.hypot(*wave):.3g}" for wave in waves)
+            text = f"Subtracted fringes with a period of {periods} px."
+            self.findings.append(Finding(step="lines", text=text))
+        return replace(self, processing=after, waves=waves)
 
     def _destripe(self, pieces: Pieces) -> None:
+        for wave in self.waves:
+            for values, usable in zip(pieces.values, pieces.usable(), strict=True):
+                _remove_wave(values, usable, wave)
         if not self.stack:
             remove_offsets(
                 pieces.values, pieces.usable(), replace(self.processing, means=False, slants=())
@@ -460,6 +469,15 @@ def _find_rim(reader: Reader, fields: Floats, findings: list[Finding]) -> tuple[
         text = "The maps fade out towards their edge, so that apodised rim was left out."
         findings.append(Finding(step="rim", text=text))
     return rim, block
+
+
+def _remove_wave(values: Floats, known: Booleans, frequency: tuple[float, float]) -> None:
+    """Subtract from each band (band, y, x) the plane wave that best fits its known pixels."""
+    y, x = np.ogrid[: known.shape[0], : known.shape[1]]
+    phase = 2 * np.pi * (frequency[0] * y + frequency[1] * x)
+    terms = np.array([np.cos(phase), np.sin(phase)])
+    amounts = np.linalg.lstsq(terms[:, known].T, values[:, known].T)[0]
+    values -= np.tensordot(amounts.T, terms, 1)
 
 
 def _remove_plane(values: Floats, known: Booleans) -> None:

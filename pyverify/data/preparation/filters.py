@@ -159,7 +159,8 @@ def infer_filter(
         lost |= idle | (emptied < np.where(beam < 0.01, 0.1, 1e-4))
         return Filter(ones, ones, ones, lost, max(burial, depth))
     high_pass, hopeful = _high_pass(grid, profile, peak)
-    dead = dead | idle | (emptied < 0.1) | (hopeful < _DEAD / 10)
+    hollow = ndimage.maximum_filter(hopeful < _DEAD / 10, 1 + 2 * blurred, mode=("wrap", "mirror"))
+    dead = dead | idle | hollow | (emptied < 0.1)
     # A mode that is weak on its own is so by chance, and the source is still in it.
     weak = emptied < 0.3
     flank = np.where(weak & ndimage.binary_propagation(dead, mask=weak), emptied, 1)
@@ -229,7 +230,8 @@ def _low_pass(
     """The factor, the dead modes and the burial. Rings show a gentle filter, sectors a cliff."""
     levels = profile.shortfall(peak)[1]
     plain = (levels == profile.level) & (profile.level > np.log(10 * dither**2 + 1e-300))
-    levels = np.maximum(levels, _before_tail(profile, beam, np.logical_and.accumulate(plain)))
+    plain = np.logical_and.accumulate(plain)
+    levels = np.max([levels, *(x(profile, beam, plain) for x in (_before_tail, _before_plunge))], 0)
     level, raw = (np.exp(profile.on(grid, x)) for x in (profile.level, levels))
     raw = np.where(raw > level, raw, 0)
 
@@ -283,6 +285,25 @@ def _before_tail(profile: Profile, beam: Profile, plain: Booleans) -> Floats:
     knee = 0.75 * profile.k[tilted >= top - 0.3][-1]
     held = np.maximum(np.interp(knee, profile.k, profile.level), profile.level)
     return np.where(profile.k > knee, held, profile.level)
+
+
+def _before_plunge(profile: Profile, beam: Profile, plain: Booleans) -> Floats:
+    """The raw levels, if the `plain` rings fall faster for a while than k⁻⁴ through the beam can.
+
+    Where they never slow down again the map was smoothed, which `FineScales` reports.
+    """
+    through = np.interp(profile.k, beam.k, beam.level)
+    count = np.count_nonzero(plain & (through > np.log(10 * BAND_EDGE)))
+    bare, error = (profile.level - through)[:count], profile.error[:count]
+    if count < 8 or bare[-1] < bare.min() + 0.9:
+        return profile.level
+    tilted = bare + 4 * np.log(profile.k[:count])
+    falls = np.maximum.accumulate(tilted - 3 * error) - tilted - 3 * error > np.log(2.5)
+    if not falls.any():
+        return profile.level
+    knee = np.argmax(tilted[: np.argmax(falls)])
+    held = np.maximum(profile.level[knee], profile.level)
+    return np.where(profile.k > profile.k[knee], held, profile.level)
 
 
 def _ends_in_later_noise(profile: Profile, peak: int) -> bool:

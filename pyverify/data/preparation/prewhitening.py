@@ -238,11 +238,14 @@ def fill_holes(
     level = _local_rms(start, known & ~holes)
     gradient = convolve(counted(level * rng.standard_normal(fields.shape)) - start, back=True)[free]
     direction, change, trial = gradient, np.zeros(len(gradient)), np.zeros(fields.shape)
+    # Beside an edge few outputs see a hole, so it is tied loosely to its guess.
+    spreads = np.nanvar(fields[:, :, ::3, ::3], axis=(0, 2, 3), keepdims=True)
+    ties = (~known[:, None] * (0.1 / spreads))[free]
     for _ in range(_SOLVER_STEPS):
         if not (size := gradient @ gradient):
             break
         trial[free] = direction
-        product = convolve(counted(convolve(trial)), back=True)[free]
+        product = convolve(counted(convolve(trial)), back=True)[free] + ties * direction
         length = size / (direction @ product)
         change += length * direction
         gradient = gradient - length * product

@@ -23,6 +23,7 @@ _CHUNK = 32
 _RING_SAMPLES = 300
 _WIDTHS = (0, 1, 2, 4, 8, 32)
 _OUTLIER = 1e-5
+_COMB = 4
 _SEGMENT_PIXELS = 2**22
 
 
@@ -301,6 +302,49 @@ def slanted_stripes(field: Floats) -> list[float]:
     return found
 
 
+def fringes(field: Floats) -> list[tuple[float, float]]:
+    """The frequencies (k_y, k_x) of up to three strong plane waves, such as pickup makes.
+
+    More lines than that are a pattern, such as a grid of sources, which is not noise.
+    """
+    crop = field[best_covered(np.isfinite(field)[None], 384)[1:]]
+    if min(crop.shape) < 96:
+        return []
+    grid = Grid(crop.shape)
+    powers = power(grid.forward(np.nan_to_num(crop) * np.outer(*map(np.hanning, crop.shape))))
+    peaks = powers == ndimage.maximum_filter(powers, 7, mode=("wrap", "mirror"))
+    peaks &= (grid.k * min(crop.shape) > 5) & ((grid.kx > 0) | (grid.ky > 0))
+    ring = np.abs(np.hypot(*np.mgrid[-6:7, -6:7]) - 5) < 1
+    places = np.argwhere(peaks)[np.argsort(-powers[peaks])[:200]]
+    around = np.pad(np.pad(powers, ((6, 6), (0, 0)), "wrap"), ((0, 0), (6, 6)), "reflect")
+    contrasts = np.array(
+        [
+            powers[y, x] / (np.mean(around[y : y + 13, x : x + 13][ring]) or np.inf)
+            for y, x in places
+        ]
+    )
+    if np.count_nonzero(contrasts > 20) > 3:
+        return []
+    found, values = [], np.nan_to_num(field)
+    for y, x in places[contrasts > 100]:
+        ky, kx = grid.ky[y, x], grid.kx[y, x]
+        for step in (
+            0.25 / min(crop.shape),
+            0.06 / min(crop.shape),
+            *(10.0**-n / max(field.shape) for n in (1, 2)),
+        ):
+            down, across = (k + step * np.arange(-6, 7) for k in (ky, kx))
+            left, right = (
+                np.exp(2j * np.pi * np.outer(k, np.arange(n)))
+                for k, n in zip((down, across), field.shape, strict=True)
+            )
+            sums = np.abs((left.real @ values + 1j * (left.imag @ values)) @ right.T)
+            row, column = np.unravel_index(sums.argmax(), sums.shape)
+            ky, kx = down[row], across[column]
+        found.append((float(ky), float(kx)))
+    return found
+
+
 def line_factors(ratio: Floats, samples: float, cover: float) -> Floats:
     """The amplitude factors that bring the modes with plainly too much power down to the rest.
 
@@ -308,6 +352,10 @@ def line_factors(ratio: Floats, samples: float, cover: float) -> Floats:
     many `samples`. Where the field `cover`s less of the grid, neighbouring modes are alike.
     """
     factors = np.ones(ratio.shape, np.float32)
+    loud = ratio > max(2, special.gammainccinv(samples, _OUTLIER / 100) / samples)
+    labels, count = ndimage.label(loud, np.ones((3, 3)))
+    if count >= _COMB and _is_comb(ratio, labels, count):
+        return factors
     for side in (1, 3, 7):
         local = ratio * factors**2
         if side > 1:
@@ -317,6 +365,15 @@ def line_factors(ratio: Floats, samples: float, cover: float) -> Floats:
         factors[loud] /= np.sqrt(local[loud])
     factors[:, 0] = np.minimum(factors[:, 0], np.roll(factors[::-1, 0], 1))
     return factors
+
+
+def _is_comb(ratio: Floats, labels: Integers, count: int) -> bool:
+    """Whether several lines stand alone, as those of sources on a grid do. They are not noise."""
+    places = np.array(ndimage.maximum_position(ratio, labels, range(1, count + 1)))
+    heights = ratio[*places.T]
+    around = ndimage.median_filter(ratio[::2, ::2], 5, mode="nearest")[*(places // 2).T]
+    tops = ndimage.maximum_filter(ratio, 9, mode="nearest")[*places.T]
+    return bool(np.count_nonzero((heights == tops) & (heights > 12 * around)) >= _COMB)
 
 
 def cell_means(places: Integers, values: Floats, of: Grid, grid: Grid) -> Floats:
