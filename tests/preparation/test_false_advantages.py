@@ -147,9 +147,9 @@ def test_apodised_cutouts(measure):
     "name", ["mean subtracted", "sharp high-pass", "smooth high-pass", "row medians"]
 )
 def test_emptied_modes_do_not_shrink_sigma(name, measure):
-    clean, processed = (
-        measure(maps, ["pointwise"], periodic=True)[1] for maps in (stack(), STACKS[name]())
-    )
+    # A gentle dip leaves the extended source without an answer, so the last cell is the point's.
+    processed = measure(STACKS[name](), ["pointwise"], periodic=True)[-1]
+    clean = measure(stack(), ["pointwise"], periodic=True, template=processed.template)[0]
     assert processed.sigma_mf > 0.99 * clean.sigma_mf
     assert any("Dropped" in note for note in processed.notes)
 

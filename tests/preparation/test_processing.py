@@ -6,6 +6,7 @@ from astropy.io import fits
 from scipy import ndimage
 
 import pyverify
+from pyverify.data.preparation.pixels import blank_padding
 from tests.fields import frequencies
 
 N = 300
@@ -78,7 +79,19 @@ KNOWN = {
         lambda: white() + white(N, 1)[(X + Y) % N],
         {"template": "extended"},
         sigma(EXTENDED, 1 + N * (X == Y)),
-        "Turned down",
+        "stripes at 135.0°",
+    ),
+    "a fringe": (
+        lambda: white() + 2 * np.sin(0.11 * X + 0.07 * Y),
+        {"template": "extended"},
+        sigma(EXTENDED),
+        "period of 48.2 px",
+    ),
+    "a gentle low-pass on red noise": (
+        lambda: through(white(), (RED / (1 + (K / 0.13) ** 8)) ** 0.5),
+        {},
+        sigma(POINT, RED),
+        "finer than",
     ),
     "5% of holes": (
         lambda: np.where(white(seed=1) > 1.645, np.nan, through(white(), RED**0.5)),
@@ -169,6 +182,21 @@ def test_a_filtered_template_settles_a_dip():
 def test_unfiltered_vouches_for_noise_that_passed_through_the_beam():
     found = ceiling(through(white(), beam(2)), beam="2px", unfiltered=True)
     assert found.sigma_mf == pytest.approx(1, rel=0.03)
+
+
+def test_a_grid_of_sources_is_not_taken_for_lines_in_the_noise():
+    sources = through(3 * sigma(POINT) * (X % 20 == 10) * (Y % 20 == 10), POINT)
+    notes = " ".join(ceiling(white() + sources, rungs=["linear"]).notes)
+    assert not any(word in notes for word in ("Turned down", "fringes", "stripes", "offsets"))
+
+
+def test_level_patches_of_a_smooth_rounded_map_are_not_padding():
+    smooth = through(white(), beam(12))
+    field = np.round(2 * smooth / smooth.std())
+    field[:60] = 0
+    blank_padding(field)
+    assert np.isnan(field[:60]).all()
+    assert np.isnan(field[60:]).mean() < 0.2
 
 
 def test_true_zeros_of_compressed_rows_are_not_holes(tmp_path):

@@ -90,13 +90,25 @@ class Profile:
         return np.asarray(np.interp(grid.k, self.k, values))
 
     def shortfall(self, first: int) -> tuple[float, Floats]:
-        """By how much the level surely falls short of a raw one, and what the raw levels were.
+        """By how much the level surely falls short of a raw one, and what the raw levels were."""
+        drop, knee, level = self.bend(self.k**2, first, 0)
+        if drop < _CLEAR:
+            return drop, self.level
+        return drop, self.held(np.sqrt(knee), level)
+
+    def held(self, knee: float, level: float | None = None) -> Floats:
+        """The levels if the noise was white past that frequency, which errs towards a large σ_MF."""
+        top = np.interp(knee, self.k, self.level) if level is None else level
+        return np.where(self.k > knee, np.maximum(top, self.level), self.level)
+
+    def bend(self, u: Floats, first: int, steepest_rise: float) -> tuple[float, float, float]:
+        """How far the level surely falls below any convex function of u, and from which point on.
 
         A convex function lies above each of its secants' continuations. The secants are fitted
-        over an octave or two, from ring `first` on. Past the one that shows the fall best, the raw
-        spectrum is taken to be white, which errs towards a larger σ_MF.
+        over an octave or two, from ring `first` on. The point (u, level) is the middle of the one
+        that shows the fall first.
         """
-        u, lines, anchors = self.k**2, [], []
+        lines, middles = [], []
         for end, ratio in itertools.product(range(first + 3, len(u)), (2, 4)):
             start = max(first, int(np.searchsorted(self.k, self.k[end - 1] / ratio)) - 1)
             if end - start >= 3:
@@ -104,16 +116,13 @@ class Profile:
                 centre, level = (weights @ x / weights.sum() for x in (u[start:end], levels))
                 offsets = u[start:end] - centre
                 spread = weights @ offsets**2
-                slope = min(weights @ (offsets * levels) / spread, 0) - 2 / np.sqrt(spread)
+                slope = min(weights @ (offsets * levels) / spread, steepest_rise) - 2 / spread**0.5
                 lines.append(np.where(u >= u[end], level + slope * (u - centre), -np.inf))
-                anchors.append((centre, level))
+                middles.append((centre, level))
         if not lines:
-            return 0.0, self.level
+            return 0.0, 0.0, 0.0
         drops = np.max(lines, axis=0) - self.level - 3 * self.error
-        if drops.max() < _CLEAR:
-            return float(drops.max()), self.level
-        centre, level = anchors[np.array(lines)[:, np.argmax(drops >= _CLEAR)].argmax()]
-        return float(drops.max()), np.where(u > centre, np.maximum(level, self.level), self.level)
+        return drops.max(), *middles[np.array(lines)[:, np.argmax(drops >= _CLEAR)].argmax()]
 
 
 def infer_filter(
@@ -231,7 +240,7 @@ def _low_pass(
     levels = profile.shortfall(peak)[1]
     plain = (levels == profile.level) & (profile.level > np.log(10 * dither**2 + 1e-300))
     plain = np.logical_and.accumulate(plain)
-    levels = np.max([levels, *(x(profile, beam, plain) for x in (_before_tail, _before_plunge))], 0)
+    levels = np.maximum(levels, _hidden_filter(profile, beam, plain, peak))
     level, raw = (np.exp(profile.on(grid, x)) for x in (profile.level, levels))
     raw = np.where(raw > level, raw, 0)
 
@@ -263,47 +272,39 @@ def _low_pass(
     return factor, dead, float(max(_BURIAL * edge - floor, 0))
 
 
-def _before_tail(profile: Profile, beam: Profile, plain: Booleans) -> Floats:
-    """The raw levels, if the `plain` rings end in a power law that only a filter can give.
+def _hidden_filter(profile: Profile, beam: Profile, plain: Booleans, first: int) -> Floats:
+    """The raw levels, where red noise or smoothing hides a gentle filter in the `plain` rings.
 
-    Such a tail is steeper than any red noise, and yet too shallow to be sky through the beam. On
-    steep red noise it can be all that shows of a gentle filter.
-    """
-    clear = plain & (profile.k <= 0.5)
-    if clear.sum() < 8:
-        return profile.level
-    marks = np.log(profile.k[clear][-1] * np.array([0.5, 0.5**0.5, 1]))
-    (coarse, fine), (own, _) = (
-        -np.diff(np.interp(marks, np.log(x.k), x.level)) / np.log(2**0.5) for x in (profile, beam)
-    )
-    blunt = np.interp(marks[0], np.log(beam.k), beam.level) < np.log(1e-4) or coarse < 0.7 * own
-    if not (min(coarse, fine) > 4.5 and 0.75 < fine / coarse < 1.35 and blunt):
-        return profile.level
-    # The flank starts somewhat before the spectrum last falls no faster than k⁻³.
-    tilted = ndimage.uniform_filter1d(profile.level + 3 * np.log(profile.k), 3)
-    top = tilted[np.log(4 * profile.k) > marks[0]].max()
-    knee = 0.75 * profile.k[tilted >= top - 0.3][-1]
-    held = np.maximum(np.interp(knee, profile.k, profile.level), profile.level)
-    return np.where(profile.k > knee, held, profile.level)
-
-
-def _before_plunge(profile: Profile, beam: Profile, plain: Booleans) -> Floats:
-    """The raw levels, if the `plain` rings fall faster for a while than k⁻⁴ through the beam can.
-
-    Where they never slow down again the map was smoothed, which `FineScales` reports.
+    Over the beam's power, a raw spectrum is convex in log k too. Real sky need not be, so that is
+    asked only of a map with no white floor, which has surely been processed. Nor does raw noise end
+    in a power law that is steeper than any red noise and yet shallower than the beam.
     """
     through = np.interp(profile.k, beam.k, beam.level)
-    count = np.count_nonzero(plain & (through > np.log(10 * BAND_EDGE)))
-    bare, error = (profile.level - through)[:count], profile.error[:count]
-    if count < 8 or bare[-1] < bare.min() + 0.9:
+    last = np.count_nonzero(plain & (profile.k <= 0.5))
+    count = min(last, np.count_nonzero(through > np.log(10 * BAND_EDGE)))
+    if count < 8:
         return profile.level
-    tilted = bare + 4 * np.log(profile.k[:count])
-    falls = np.maximum.accumulate(tilted - 3 * error) - tilted - 3 * error > np.log(2.5)
-    if not falls.any():
+    log_k, bare = np.log(profile.k), profile.level - through
+    marks = log_k[last - 1] + np.log([0.5, 0.5**0.5, 1])
+    coarse, fine = -np.diff(np.interp(marks, log_k, profile.level)) / np.log(2**0.5)
+    # Where the spectrum never slows against the beam, `FineScales` reports smoothing.
+    if fine < 4.5 or bare[count - 1] < bare[:count].min() + 0.9:
         return profile.level
-    knee = np.argmax(tilted[: np.argmax(falls)])
-    held = np.maximum(profile.level[knee], profile.level)
-    return np.where(profile.k > profile.k[knee], held, profile.level)
+    # At coarser scales a bend is more likely the end of the red noise than a filter's start.
+    earliest = profile.k[np.argmax(through < -1)]
+    over_beam = Profile(profile.k[:count], bare[:count], profile.error[:count])
+    drop, knee, _ = over_beam.bend(log_k[:count], first, np.inf)
+    if drop > _CLEAR:
+        return profile.held(max(np.exp(knee), earliest))
+    if coarse > 4.5 and 0.75 < fine / coarse < 1.35:
+        # The flank starts somewhat before the spectrum last falls no faster than k⁻³.
+        tilted = ndimage.uniform_filter1d(profile.level + 3 * log_k, 3)
+        top = tilted[log_k > marks[0] - np.log(4)].max()
+        knee = 0.75 * profile.k[tilted >= top - 0.3][-1]
+        # It matters only if the noise there falls about as fast as the source does.
+        if np.diff(np.interp([knee, 1.5 * knee], profile.k, bare))[0] < 0.5:
+            return profile.held(max(knee, earliest))
+    return profile.level
 
 
 def _ends_in_later_noise(profile: Profile, peak: int) -> bool:
