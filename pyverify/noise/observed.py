@@ -141,7 +141,7 @@ class MapNoise(Noise):
         matched = MultiFilter(grid, shown, preparation.spectrum(grid), kept, nulled)
         # The filter of the whitened source in white noise has the same share in each mode.
         whitened = Source(template.name, grid, np.sqrt(power(matched.whitened).sum(axis=0)))
-        plain = MatchedFilter(whitened, np.ones(grid.mode_shape), kept.any(axis=0))
+        plain = MatchedFilter(whitened, np.ones(grid.mode_shape), np.asarray(kept.any(axis=0)))
         return Details(
             sigma_mf=plain.sigma,
             sigma_peak=plain.sigma * abs(self.maps.peak(template)[0]) or None,

@@ -246,7 +246,7 @@ class Cleaner:
     def batches(self, halo: int) -> Iterator[list[Origin]]:
         """The origins of all the dataset's pieces, in their own order, a few at a time."""
         reader = self.reader
-        origins = ((index, *place) for index in range(len(reader.maps)) for place in reader.places)
+        origins = ((index, y, x) for index in range(len(reader.maps)) for y, x in reader.places)
         size = max(1, 2**20 // ((reader.shape[0] + halo) * (reader.shape[1] + halo)))
         while batch := list(itertools.islice(origins, size)):
             yield batch
@@ -296,7 +296,9 @@ class Cleaner:
         sigmas, threshold = self._significance(pieces), self.threshold
         objects = self._mask(pieces, sigmas, threshold)
         if pieces.sources.mean() > 0.02:
-            present = ~ndimage.binary_opening(~pieces.usable(keep_sources=True), np.ones((1, 5, 5)))
+            present = ~ndimage.binary_opening(
+                ~pieces.usable(keep_sources=True), np.ones((1, 5, 5), bool)
+            )
             enough = min(_ENOUGH_PIXELS, clear(present, _LOST).sum() / 3)
             while clear(present & ~pieces.sources, _LOST).sum() < enough:
                 threshold *= 2

@@ -183,4 +183,5 @@ def _shared_variance(sizes: Floats, known: Booleans, modes: float) -> Floats:
         return sum(float(np.sum(total / x + cover * np.log(x))) for (total, cover), x in pairs)
 
     width = min((0, *(2**n / np.sqrt(modes) for n in range(4))), key=loss)
-    return np.square(smoothed(*np.sum(halves, axis=0), width)).astype(np.float32)
+    total, cover = np.sum(halves, axis=0)
+    return np.square(smoothed(total, cover, width)).astype(np.float32)

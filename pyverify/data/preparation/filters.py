@@ -75,7 +75,7 @@ class Profile:
         order = np.argsort(grid.k[modes], kind="stable")
         k, values = grid.k[modes][order], np.log(np.maximum(spectrum[modes][order], 1e-300))
         ends = [0]
-        for end in np.flatnonzero(np.diff(np.rint(k * min(grid.shape)))) + 1:
+        for end in (np.flatnonzero(np.diff(np.rint(k * min(grid.shape)))) + 1).tolist():
             if min(end - ends[-1], len(k) - end) * samples >= _RING_SAMPLES:
                 ends.append(end)
         sizes = np.diff([*ends, len(k)])
@@ -97,7 +97,7 @@ class Profile:
         return drop, self.held(np.sqrt(knee), level)
 
     def held(self, knee: float, level: float | None = None) -> Floats:
-        """The levels if the noise was white past that frequency, which errs towards a large σ_MF."""
+        """The levels if the noise was white past the knee, which errs towards a large σ_MF."""
         top = np.interp(knee, self.k, self.level) if level is None else level
         return np.where(self.k > knee, np.maximum(top, self.level), self.level)
 

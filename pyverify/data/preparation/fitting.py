@@ -93,10 +93,9 @@ class _Fit:
             self._tabulated(preparation, filtered, known),
             filter_shape=grid.shape,
             alive=~np.array([own.dead for own in found]),
-            **{
-                name: np.sqrt([getattr(own, name) for own in found]).astype(np.float32)
-                for name in ("low_pass", "high_pass", "hopeful")
-            },
+            low_pass=np.sqrt([own.low_pass for own in found]).astype(np.float32),
+            high_pass=np.sqrt([own.high_pass for own in found]).astype(np.float32),
+            hopeful=np.sqrt([own.hopeful for own in found]).astype(np.float32),
         )
         preparation = self._resolved(preparation)
         whitened = preparation.finished(filtered, known)
@@ -270,13 +269,15 @@ class _Fit:
             shape = self.shape if self.cleaner.stack else (side, side)
             measured = Periodogram.welch(filtered, known, shape, hann=False)
         notch = preparation.notch(measured.grid)
-        alive = np.ones(measured.grid.mode_shape, bool) if notch is None else (notch > 0.01).all(0)
+        alive = np.ones(measured.grid.mode_shape, bool)
+        if notch is not None:
+            alive &= (notch > 0.01).all(axis=0)
         if self.periodic:
             levels = np.einsum("bbyx->byx", measured.mean).real
             floor = (self.rounding / self.scales)[:, None, None] ** 2
             alive &= ~(levels < 0.1 * floor).any(axis=0)
         table = fit_whitener(measured, alive)
-        table = table.astype(np.complex64 if len(table) > 1 else np.float32)
+        table = np.asarray(table, np.complex64) if len(table) > 1 else np.asarray(table, np.float32)
         return replace(preparation, shape=measured.grid.shape, table=table)
 
     def _resolved(self, preparation: Preparation) -> Preparation:
@@ -286,11 +287,11 @@ class _Fit:
         alive &= spectra > 1.5 * self.rounding[:, None, None] ** 2
         kept, transfer = preparation.kept(grid) & alive, preparation.transfer(grid)
         for band in self.bands:
-            if not kept[band].any():
+            beam = beam_power(self.maps, band, grid)
+            if grid.total(beam * kept[band]) <= 0.2 * grid.total(beam * preparation.alive[band]):
                 raise InputError(
                     "the maps hold nothing but rounding error: their values are too coarse"
                 )
-            beam = beam_power(self.maps, band, grid)
             rms = preparation.dither[band]
             if filters.FineScales.of(
                 spectra[band], grid, kept[band], beam, transfer[band], rms

@@ -135,7 +135,9 @@ def _piles_up(values: Floats, repeats: Integers) -> bool:
 def _blank_dark(field: Floats, photon: float) -> None:
     field[field < 0] = np.nan
     if (field > 0).any():
-        rate = np.mean(field > 0, where=np.isfinite(field)) * max(1, np.nanmedian(field) / photon)
+        rate = np.mean(field > 0, where=np.isfinite(field)) * max(
+            1.0, float(np.nanmedian(field)) / photon
+        )
         side = 2 * int(np.sqrt(30 / rate) / 2) + 3
         dark = ndimage.maximum_filter(np.nan_to_num(field), side) == 0
         field[ndimage.maximum_filter(dark, side)] = np.nan

@@ -161,7 +161,7 @@ class Preparation:
         grid = (
             Grid(shape) if self.periodic or shape == self.shape else prewhitening.fast_grid(shape)
         )
-        modes = fft.rfft2(filtered, grid.shape)
+        modes: Complexes = fft.rfft2(filtered, grid.shape)
         modes = self._finish(modes, grid) if table else self._notched(modes, grid)
         values = fft.irfft2(modes, grid.shape, overwrite_x=True)[..., :ny, :nx]
         return np.multiply(values, known[:, None], dtype=np.float32)

@@ -65,7 +65,8 @@ def remove_offsets(values: Floats, known: Booleans, processing: Processing) -> N
         total = values.sum(axis, where=known[:, None], keepdims=True)
         values -= total / np.maximum(known[:, None].sum(axis, keepdims=True), 1)
     for angle in processing.slants * (3 if len(processing.slants) > 1 else 1):
-        lines = slanted_lines(*np.ogrid[: known.shape[1], : known.shape[2]], angle)
+        y, x = np.ogrid[: known.shape[1], : known.shape[2]]
+        lines = slanted_lines(y, x, angle)
         for index, band in np.ndindex(values.shape[:2]):
             own, size = lines[known[index]], lines.max() + 1
             total = np.bincount(own, values[index, band][known[index]], size)
@@ -87,7 +88,7 @@ def fit_taps(
     y, x = np.mgrid[-radius : radius + 1, -radius : radius + 1]
     half = (np.hypot(y, x) <= radius + 0.5) & ((y > 0) | ((y == 0) & (x >= 0)))
     dy, dx, bands = y[half], x[half], fields.shape[1]
-    centres = np.flatnonzero(clear(np.isfinite(fields).all(axis=1), radius))
+    centres = np.flatnonzero(clear(np.asarray(np.isfinite(fields).all(axis=1)), radius))
     if len(centres) < 10 * len(dy):
         raise InputError(
             f"too little data: only {len(centres)} pixels lie more than {radius} px from every "
@@ -103,7 +104,8 @@ def fit_taps(
     weights = FIT_GRID.multiplicity.ravel() / FIT_GRID.size
 
     index, row, column = np.unravel_index(centres[:, 0], fields[:, 0].shape)
-    lines = [row] * processing.rows + [column] * processing.columns
+    lines: list[Integers] = []
+    lines += [row] * processing.rows + [column] * processing.columns
     lines += [slanted_lines(row, column, angle) for angle in processing.slants]
     lines = [index * (own.max() + 1) + own for own in lines]
 
@@ -142,7 +144,7 @@ def _group_means(values: Floats, labels: Integers) -> Floats:
 
 def apply_taps(fields: Floats, taps: Floats) -> tuple[Floats, Booleans]:
     """The filtered fields, and where the taps reach no gap or edge. Elsewhere the result is 0."""
-    present = np.isfinite(fields).all(axis=1)
+    present = np.asarray(np.isfinite(fields).all(axis=1))
     known, values = clear(present, taps.shape[-1] // 2), np.where(present[:, None], fields, 0)
     if taps.shape[-1] == 1:
         return np.einsum("ab,nbyx->nayx", taps[..., 0, 0], values), known
@@ -197,7 +199,7 @@ def small_holes(present: Booleans, reach: int, *, every: bool = False) -> Boolea
     if holes.sum() * (2 * reach + 1) ** 2 < _WORTH_FILLING * present.sum():
         return holes & False
     left, possible = (clear(x, reach).sum() for x in (present, present | holes))
-    return holes & (left < (1 - _WORTH_FILLING) * possible)
+    return holes & bool(left < (1 - _WORTH_FILLING) * possible)
 
 
 def interpolate_holes(fields: Floats, holes: Booleans) -> None:
@@ -304,7 +306,7 @@ class _Convolution:
         self._single = taps_transfer(taps[0], self._grid) if len(taps) == 1 else None
 
     def __call__(self, values: Floats, *, back: bool = False) -> Floats:
-        modes = fft.rfft2(values, self._grid.shape)
+        modes: Complexes = fft.rfft2(values, self._grid.shape)
         if self._single is not None:
             modes *= self._single
         else:

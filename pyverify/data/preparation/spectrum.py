@@ -258,7 +258,7 @@ def striped(fields: Floats) -> bool:
         bends[good, half].mean(axis=(1, 2), where=known[good, half]) for half in np.s_[:2, 2:]
     )
     shared, own = robust_sigma(left + right), robust_sigma(left - right)
-    return shared**2 > (2 + 20 / np.sqrt(good.sum())) * own**2
+    return bool(shared**2 > (2 + 20 / np.sqrt(good.sum())) * own**2)
 
 
 def slanted_stripes(field: Floats) -> list[float]:

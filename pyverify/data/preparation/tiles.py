@@ -125,10 +125,12 @@ def cut(field: Field, width: float, margin: int = MARGIN, area: int | None = Non
     side, context = layout(width, int(field.known.sum()) if area is None else area)
     own = np.zeros_like(field.known)
     own[field.core] = field.known[field.core]
+    rows, columns = (np.asarray(own.any(axis=axis)) for axis in (1, 0))
+    alone = own[field.core].shape == own.shape
     corners = [
         (y - context, x - context)
-        for y in starts(own.any(axis=1), side, centred=own[field.core].shape == own.shape)
-        for x in starts(own.any(axis=0), side, centred=own[field.core].shape == own.shape)
+        for y in starts(rows, side, centred=alone)
+        for x in starts(columns, side, centred=alone)
         if extract(own, (y, x), (side, side), False).any()
     ]
     block = np.pad(np.ones((side, side), bool), context)
