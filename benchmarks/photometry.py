@@ -130,7 +130,7 @@ def gain():
 
 
 def coverage():
-    print("Stacks: within one error (of the population's mean; of the members', by noise_error),")
+    print("Stacks: within one error (of the members' mean; of the population's, by its own error),")
     print("and the rms error over the matched filter's")
     (real, _, areas), rng = field(), np.random.default_rng(2)
     cases = [
@@ -156,13 +156,13 @@ def coverage():
             places = [draw(areas["anywhere"], count, rng) for _ in range(groups)]
             peaks = [lognormal(mean * unit, dex, len(x), rng) for x, _ in places]
             for found, own in zip(stacked(image, shape, places, peaks)[1], peaks, strict=True):
-                miss, rest = found.peak.value - mean * unit, found.peak.value - own.mean()
-                linear = found.matched_peak.value - mean * unit
-                rows.append((miss, linear, miss / found.peak.error, rest / found.noise_error))
-        miss, linear, z, members = np.array(rows).T
+                miss, rest = found.peak.value - own.mean(), found.peak.value - mean * unit
+                linear = found.matched_peak.value - own.mean()
+                rows.append((miss, linear, miss / found.peak.error, rest / found.population_error))
+        miss, linear, z, population = np.array(rows).T
         print(
             f"  {shape}, {count} {kind}, {mean} sigma, {dex} dex: {np.mean(abs(z) < 1):.0%}; "
-            f"{np.mean(abs(members) < 1):.0%}; "
+            f"{np.mean(abs(population) < 1):.0%}; "
             f"rms {np.linalg.norm(miss) / np.linalg.norm(linear):.2f}; "
             f"worst {abs(z).max():.1f} errors ({len(z)} stacks)",
             flush=True,
@@ -231,8 +231,8 @@ def photutils_peaks(image, x, y):
 
     model = CircularGaussianPSF(fwhm=BEAM)
     model.x_0.fixed = model.y_0.fixed = True
-    fit = PSFPhotometry(model, 11, grouper=SourceGrouper(6), aperture_radius=3)
-    found = fit(image, init_params=Table({"x": x, "y": y}))
+    fit = PSFPhotometry(model, 11, grouper=SourceGrouper(6))
+    found = fit(image, init_params=Table({"x": x, "y": y, "flux": np.ones(len(x))}))
     return np.asarray(found["flux_fit"]) / (2 * np.pi * (BEAM / 2.355) ** 2)
 
 
@@ -254,7 +254,7 @@ def peers():
         )
         print(
             f"{found.count} WISE sources: {found.peak}, and linear {found.matched_peak}; "
-            f"{found.peak.value / found.noise_error:.1f} times the map's noise; null {found.null}"
+            f"population error {found.population_error:.2g}; null {found.null}"
         )
     image = red_noise(1024, rng)
     image += gaussians(image.shape, *rng.uniform(0, 1024, (2, 300)), 4, BEAM)

@@ -1,5 +1,6 @@
 """From maps and a catalogue to the three results, in the user's units and with notes."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -15,7 +16,7 @@ from pyverify.photometry.detection import Filtered, recover
 from pyverify.photometry.fluxes import Flag, Meter
 from pyverify.photometry.groups import MAX_GROUPS, Joint, Mean, null_shifts, stack_groups
 from pyverify.photometry.placing import place
-from pyverify.photometry.points import Points, coefficients
+from pyverify.photometry.points import inverse
 from pyverify.photometry.result import FilteredMaps, Group, Injection, Measurement, Stack
 from pyverify.photometry.scene import Scene
 from pyverify.photometry.scoring import Scoring
@@ -86,11 +87,9 @@ def stack_catalogue(
     scene, points, counted = joint.scene, joint.rows, joint.counted
     scoring.begin(scene)
     removed = joint.sums(removed[joint.kept]) / joint.sums(np.ones(len(joint.points)))
-    means, counts = (
-        stack_groups(joint, removed, scoring, scatter),
-        np.bincount(own[counted], minlength=len(names)),
-    )
+    means, level = stack_groups(joint, removed, scoring, scatter)
 
+    counts = np.bincount(own[counted], minlength=len(names))
     on_bright = np.bincount(own[counted & points.nearest(scene.bright)], minlength=len(names))
     rows, scale = np.bincount(labels, minlength=len(names)), units.peak * scene.sigma
     groups = [
@@ -100,10 +99,10 @@ def stack_catalogue(
     notes = _left_out(len(catalogue), placed.stated.sum(), len(own), counted.sum())
     for k, mean in zip(np.flatnonzero(counts), means, strict=True):
         groups[k] = _group(groups[k], mean, scale, units.jansky)
-        notes += _cautions(groups[k], mean, scatter)
+        notes += _cautions(groups[k], mean, scatter, scale)
     images = _images(joint, removed, scoring.seed)
     return Stack(
-        **units.describe(maps, scene, scoring, scene.sigma * means[0].level, notes),
+        **units.describe(maps, scene, scoring, scene.sigma * level, notes),
         catalogue=catalogue.name,
         positions=placed.origin,
         scatter=scatter,
@@ -121,7 +120,7 @@ def _group(counts: Group, mean: Mean, scale: float, jansky: float | None) -> Gro
         "peak": _scaled(mean.value, mean.error, scale),
         "matched_peak": _scaled(mean.linear, mean.linear_error, scale),
         "flux": None if jansky is None else _scaled(mean.value, mean.error, scale * jansky),
-        "noise_error": mean.noise_error * abs(scale),
+        "population_error": mean.population_error * abs(scale),
         "score_weight": mean.share,
         "null": Estimate.from_samples(mean.nulls * scale),
         "null_peaks": (mean.nulls * scale).tolist(),
@@ -139,7 +138,7 @@ def _left_out(rows: int, stated: int, inside: int, counted: int) -> list[str]:
     return [f"Of {rows:,} rows, {'; '.join(parts)}."] if parts else []
 
 
-def _cautions(group: Group, mean: Mean, scatter: float) -> list[str]:
+def _cautions(group: Group, mean: Mean, scatter: float, scale: float) -> list[str]:
     assert group.null is not None
     assert group.peak is not None
     notes = []
@@ -148,6 +147,12 @@ def _cautions(group: Group, mean: Mean, scatter: float) -> list[str]:
             f"The null of {group.name!r} is not 0: shifted positions read {group.null}. Sources "
             "that cluster with its members, or that are wider than the template, add to its flux. "
             "Put such neighbours in the catalogue as a group of their own."
+        )
+    if group.on_bright and abs(mean.from_bright) > 2 * mean.error:
+        notes.append(
+            f"In {group.name!r}, {group.on_bright:,} of {group.count:,} members lie on objects "
+            f"that are far brighter than the rest, and add {mean.from_bright * scale:.2g} to "
+            "the mean peak. If those are not the members, take the rows out, or give a --mask."
         )
     if mean.doubtful:
         notes.append(
@@ -159,19 +164,21 @@ def _cautions(group: Group, mean: Mean, scatter: float) -> list[str]:
 
 def _images(joint: Joint, removed: Floats, seed: int) -> dict[str, Floats]:
     """The filtered map, averaged around each of the first groups, and around a shifted copy."""
-    scene, reach = joint.scene, 3 * joint.scene.width
+    scene, reach = joint.scene, math.ceil(3 * joint.scene.width)
     values = scene.values + joint.model(removed) if removed.any() else scene.values
-    spline, information = coefficients(scene.filtered(values), scene.shape), scene.information()
-    steps, shift, images = np.linspace(-reach, reach, 25), null_shifts(scene.width, seed)[-1], {}
+    plane, information = inverse(scene.filtered(values), scene.shape), scene.information()
+    steps = np.arange(-reach, reach + 1, 1 + reach // 16)
+    shift, images = null_shifts(scene.width, seed)[-1], {}
     for k, name in enumerate(joint.names[:_PICTURED_GROUPS]):
         members = joint.points[joint.counted[joint.kept] & (joint.labels == k)]
         members = members[:: 1 + len(members) // _PICTURED_MEMBERS]
         image = np.empty((2, len(steps), len(steps)))
         for own, centres in zip(image, (members, members.shifted(*shift)), strict=True):
-            y, x = np.broadcast_arrays(
-                centres.y + steps[:, None, None], centres.x + steps[None, :, None]
+            y, x = (
+                (at[:, None] + steps) % n
+                for at, n in zip(centres.pixels(scene.shape), scene.shape, strict=True)
             )
-            own[:] = Points(y.ravel(), x.ravel()).read(spline).reshape(y.shape).sum(axis=2)
+            own[:] = plane[y[:, :, None], x[:, None, :]].sum(axis=0)
         images[name] = image / members.nearest(information).sum()
     return images
 

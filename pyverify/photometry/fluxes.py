@@ -48,6 +48,9 @@ _FITTED, _REPORTED, _WHOLE = 0.01, 0.1, 0.9
 """The parts of a source's information that it takes to be fitted, reported, and not flagged."""
 
 _BLENDED = 1.1
+_BRIGHT = 8.0
+"""The signal to noise from which a source shows how well its position and its shape fit."""
+
 _CROWDED = 0.8
 """The most rows for each independent beam."""
 
@@ -237,6 +240,28 @@ class _Linear:
         amplitudes[self.fitted] = self.found * (np.abs(self.found) > 2 * self.errors)
         return self.rows, amplitudes
 
+    def displacements(self, removed: Floats) -> tuple[Points, Floats]:
+        """A displaced source leaves a dipole, which would pass for noise and reach its neighbours.
+
+        A dipole changes no flux at its own position. It is made of two sources of opposite sign.
+        """
+        scene, grid = self.scene, self.scene.stamp_grid
+        bright = np.abs(removed[self.fitted] + self.found) > _BRIGHT * self.errors
+        chosen, places, sizes = bright & (self.inflation < _BLENDED), self.points[:0], removed[:0]
+        if not chosen.any():
+            return places, sizes
+        residual = scene.values - scene.model(self.points, self.found)
+        spline = coefficients(scene.filtered(residual, level="quiet"), scene.shape)
+        for step, k in zip(np.eye(2) * scene.width / 8, (grid.ky, grid.kx), strict=True):
+            ahead, behind = (self.points[chosen].shifted(*(sign * step)) for sign in (1, -1))
+            length = 2 * math.sqrt(
+                grid.total(scene.profile * np.sin(np.pi * scene.width / 4 * k) ** 2)
+            )
+            ratios = (ahead.read(spline) - behind.read(spline)) / (length * self._roots[chosen])
+            own = ratios * (np.abs(ratios) > 2.5) / (length * self._roots[chosen])
+            places, sizes = places.joined(ahead).joined(behind), np.r_[sizes, own, -own]
+        return places, sizes
+
     def _sums(self, values: Floats) -> Floats:
         scene = self.scene
         sums = scene.read(scene.filtered(values, level="quiet"), self.points)
@@ -298,7 +323,7 @@ def _misfits(
         (around - 4 * points.read(spline)) / points.nearest(scene.information()) * mean / variance
     )
     doubt = noise * mean / math.sqrt(variance)
-    bright, loss, usual = np.abs(amplitudes) > 8 * noise, 0.0, 0.0
+    bright, loss, usual = np.abs(amplitudes) > _BRIGHT * noise, 0.0, 0.0
     if bright.sum() >= 3:
         parts = lost[bright] / amplitudes[bright]
         error = float(np.median(np.abs(doubt[bright] / amplitudes[bright])))

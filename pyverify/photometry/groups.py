@@ -76,6 +76,7 @@ class Joint:
     @classmethod
     def of(cls, scene: Scene, rows: Points, labels: Integers, names: list[str]) -> Self:
         """For those positions, and the group that each is in."""
+        scene = scene.covered_by(rows)
         counted = rows.nearest(scene.information(weighted=False)) >= _COUNTED
         if not len(live := np.unique(labels[counted])):
             raise scene.nothing_usable()
@@ -95,6 +96,10 @@ class Joint:
         amplitudes = np.zeros(len(self.rows))
         amplitudes[self.kept] = self.amplitudes[self.labels]
         return self.rows, amplitudes
+
+    def displacements(self, removed: Floats) -> tuple[Points, Floats]:
+        """None: no member is fitted on its own."""
+        return self.rows[:0], removed[:0]
 
     @cached_property
     def inverse(self) -> Floats:
@@ -124,25 +129,25 @@ class Joint:
 
 @dataclass(frozen=True, eq=False)
 class Mean:
-    """One group's answer, in units of σ_MF. Errors include the scatter of the fluxes.
+    """One group's answer, in units of σ_MF. Errors are on the mean of exactly these members.
 
     Attributes:
-        noise_error: The part of `error` that is left if the fluxes are all alike.
+        population_error: With the chance of which members were drawn, as a bootstrap has it.
         share: The score's weight w.
         doubtful: Whether the fluxes seem to scatter by more than was allowed for.
+        from_bright: What the members on bright objects add to `value`.
         nulls: The same stack at shifted positions.
-        level: The matched filter's error for one source, as measured on the residual.
     """
 
     value: float
     error: float
-    noise_error: float
+    population_error: float
     linear: float
     linear_error: float
     share: float
     doubtful: bool
+    from_bright: float
     nulls: Floats
-    level: float
 
 
 def null_shifts(width: float, seed: int) -> Floats:
@@ -152,56 +157,60 @@ def null_shifts(width: float, seed: int) -> Floats:
     return np.column_stack([lengths * np.sin(turns), lengths * np.cos(turns)])
 
 
-def stack_groups(joint: Joint, removed: Floats, scoring: Scoring, scatter: float) -> list[Mean]:
-    """Each group's mean, where `removed` of it was taken out of the maps before."""
+def stack_groups(
+    joint: Joint, removed: Floats, scoring: Scoring, scatter: float
+) -> tuple[list[Mean], float]:
+    """Each group's mean, where `removed` of it was taken out before, and one source's error."""
     scene, points = joint.scene, joint.points
-    found = joint.amplitudes
-    residual = scene.values - joint.model(found)
-    noise, linear = _Noise(joint, null_shifts(scene.width, scoring.seed)), removed + found
+    residual = scene.values - joint.model(joint.amplitudes)
+    noise = _Noise(joint, null_shifts(scene.width, scoring.seed))
     whole = noise.field(scene.filtered(residual))
     quiet = noise.field(scene.filtered(residual, "quiet")) if scene.bright.any() else whole
 
+    # The score starts from the fit without bright objects, as a chance hit can be far off.
+    linear = removed + joint.amplitudes
     seen = noise.share(points.nearest(scene.information("quiet")))
+    start = quiet.total / np.maximum(seen, 0.5)
     tried = (seen > 0.5) & (np.diag(joint.inverse) < _SMALL_ERROR**2) & (not scoring.linear)
-    step = np.where(tried, quiet.total / np.maximum(seen, 0.5), 0)
-    tried &= np.abs(linear + step) < _FAINT
+    tried &= np.abs(linear + start) < _FAINT
     score = None
     if tried.any() or scoring.required:
-        residual -= joint.model(step)
-        scorer = scoring.get(scene, residual)
-        if scorer is not None or scene.bright.any():
-            modes = scene.filtered(residual, "quiet")
-            if scorer is not None:
-                modes += scorer.excess(scene, residual)
-            score = _Score(noise.field(modes), _Response(scorer, scene, residual, scoring.seed))
-            del modes
-    trusted = noise.share(points.nearest(scene.information("trusted"))) if score else seen
+        residual -= joint.model(start * tried)
+        score = _Score.of(noise, scene, residual, scoring)
 
-    single = math.sqrt(noise.covariance(np.ones_like(quiet.modes), quiet.modes) / noise.quiet_share)
     means = []
     for k in range(len(linear)):
-        comb, terms = noise.comb(k), whole.terms
-        level = noise.covariance(comb, quiet.modes) / noise.quiet_share
-        linear_error = math.sqrt(noise.widened(k, terms, level))
-        value, nulls = float(linear[k]), whole.nulls[:, k]
-        weight, bias, doubtful = 0.0, 0.0, False
+        comb = noise.comb(k)
+        own = plain = noise.errors(k, comb, whole, quiet.modes)
+        value, weight, bias, doubtful, nulls = float(linear[k]), 0.0, 0.0, False, whole.nulls[:, k]
         if score is not None and tried[k]:
-            response = seen[k] + trusted[k] * score.response.slope(comb)
-            change = float(step[k] + score.field.total[k] / response)
-            scored = score.field.modes / np.float32(response)
+            response = np.float32(seen[k] + score.trusted[k] * score.response.slope(comb))
+            change = float(start[k] + score.field.total[k] / response)
             bias = score.response.bias(value + change, scatter)
+            scored = score.field.modes / response
             weight, bias, doubtful = noise.blend(k, comb, whole, quiet, scored, change, bias)
-            scored *= np.float32(weight * math.sqrt(seen[k]))
-            scored += np.float32(1 - weight) * quiet.modes
-            level = noise.covariance(comb, scored) / noise.quiet_share
-            value += weight * change
-            terms = (1 - weight) * terms + weight / response * score.field.terms
-            nulls = (1 - weight) * nulls + weight / response * score.field.nulls[:, k]
-        error = math.sqrt(noise.widened(k, terms, level) + bias**2)
-        noise_error = math.sqrt(level + bias**2)
-        matched = float(linear[k]), linear_error
-        means.append(Mean(value, error, noise_error, *matched, weight, doubtful, nulls, single))
-    return means
+            del scored
+            mixed = whole.mixed(1 - weight, score.field, weight / float(response))
+            calm = score.field.modes * np.float32(weight * math.sqrt(seen[k]) / response)
+            calm += np.float32(1 - weight) * quiet.modes
+            own = noise.errors(k, comb, mixed, calm)
+            value, nulls = value + weight * change, mixed.nulls[:, k]
+            del mixed, calm
+        means.append(
+            Mean(
+                value=value,
+                error=math.hypot(own[0], bias),
+                population_error=math.hypot(own[1], bias),
+                linear=float(linear[k]),
+                linear_error=plain[0],
+                share=weight,
+                doubtful=doubtful,
+                from_bright=float(-start[k] * (1 - weight)),
+                nulls=nulls,
+            )
+        )
+    spike = np.broadcast_to(np.complex64(1), quiet.modes.shape)
+    return means, math.sqrt(noise.covariance(spike, quiet.modes) / noise.quiet_share)
 
 
 @dataclass(frozen=True, eq=False)
@@ -220,13 +229,18 @@ class _Field:
     nulls: Floats
     modes: Complexes
 
+    def mixed(self, share: float, other: "_Field", others: float) -> "_Field":
+        """That much of this field, and that much of the other."""
+        names = ("total", "terms", "nulls", "modes")
+        return _Field(*(share * getattr(self, x) + others * getattr(other, x) for x in names))
+
 
 class _Noise:
     """Variances of sums over the catalogue."""
 
     def __init__(self, joint: Joint, shifts: Floats) -> None:
         scene, points = joint.scene, joint.points
-        self._joint, self._shifts = joint, shifts
+        self._joint, self._shifts, self.points = joint, shifts, points
         information = scene.information()
         self._information = points.nearest(information).astype(float)
         self._scale = np.divide(scene.known, np.sqrt(information, out=information), out=information)
@@ -276,7 +290,32 @@ class _Noise:
             total += float((power(comb[rows]) * cross).sum(axis=0, dtype=float) @ twice)
         return total
 
-    def widened(self, k: int, terms: Floats, variance: float) -> float:
+    def errors(
+        self, k: int, comb: Complexes, field: _Field, calm: Complexes
+    ) -> tuple[float, float]:
+        """Group k's errors on the mean of its members, and on that of their population.
+
+        `calm` is the field without bright objects, and gives the noise. What the blocks show
+        beyond that is put down to bright objects, as far as shifted positions would meet them too,
+        and the rest to the scatter of the fluxes. That scatter moves the mean of the members only
+        because they count unequally: overlapping ones count twice, and shallow ones less.
+        """
+        noise = self.covariance(comb, calm) / self.quiet_share
+        total = self._widened(k, field.terms, noise)
+        variance = min(total, max(noise, self.covariance(comb, field.modes)))
+        if total > variance:
+            joint, scene = self._joint, self._joint.scene
+            sources = scene.model(joint.points, joint.inverse[k, joint.labels])
+            weights = scene.read(scene.filtered(sources), joint.points)
+            own = joint.counted[joint.kept] & (joint.labels == k)
+            squares = field.terms**2
+            unequal = (weights - own / own.sum()) ** 2 @ squares / (weights**2 @ squares)
+            # Members that overlap by chance are in the noise already.
+            crowding = len(joint.points) * scene.beam_area / scene.known.sum()
+            variance += (total - variance) * np.clip(unequal * (1 + crowding) - crowding, 0, 1)
+        return math.sqrt(variance), math.sqrt(total)
+
+    def _widened(self, k: int, terms: Floats, variance: float) -> float:
         """Group k's variance, with what its sums over blocks show beyond it and beyond chance.
 
         Small blocks serve a group that lies in a few clumps, and large ones hold whole objects.
@@ -418,8 +457,23 @@ class _Response:
 
 @dataclass(frozen=True, eq=False)
 class _Score:
+    """The score of the residual. `trusted` is the part of each group on which it is used."""
+
     field: _Field
     response: _Response
+    trusted: Floats
+
+    @classmethod
+    def of(cls, noise: _Noise, scene: Scene, residual: Floats, scoring: Scoring) -> Self | None:
+        """Even with no score to fit, passing over bright objects is one."""
+        scorer = scoring.get(scene, residual)
+        if scorer is None and not scene.bright.any():
+            return None
+        modes = scene.filtered(residual, "quiet")
+        if scorer is not None:
+            modes += scorer.excess(scene, residual)
+        trusted = noise.share(noise.points.nearest(scene.information("trusted")))
+        return cls(noise.field(modes), _Response(scorer, scene, residual, scoring.seed), trusted)
 
 
 def _frequencies(shape: tuple[int, int], some: tuple[slice, ...] = (slice(None),) * 2) -> Floats:

@@ -54,10 +54,17 @@ class Points:
         """All moved by that much."""
         return type(self)(self.y + dy, self.x + dx)
 
+    def joined(self, other: Self) -> Self:
+        """These, and then the others."""
+        return type(self)(np.r_[self.y, other.y], np.r_[self.x, other.x])
+
+    def pixels(self, shape: tuple[int, ...]) -> tuple[Integers, Integers]:
+        """The row and the column that each lies in."""
+        return np.rint(self.y).astype(int) % shape[0], np.rint(self.x).astype(int) % shape[1]
+
     def nearest(self, plane: np.ndarray) -> np.ndarray:
         """The value of the pixel that each lies in."""
-        ny, nx = plane.shape
-        return np.asarray(plane[np.rint(self.y).astype(int) % ny, np.rint(self.x).astype(int) % nx])
+        return np.asarray(plane[self.pixels(plane.shape)])
 
     def read(self, spline: Floats) -> Floats:
         """The value at each, from the `coefficients` of a map."""

@@ -36,12 +36,11 @@ class Group(Value):
 
     Attributes:
         count: The members that were measured, out of `rows` in the catalogue.
-        peak: The mean peak. Its error includes the scatter of the members' fluxes, so it is the
-            error on the mean of the population that they are drawn from.
+        peak: The mean peak of those members.
         matched_peak: The same from the linear filter alone.
         flux: `peak` in Jy, or None where the map's unit does not tell.
-        noise_error: The part of the error of `peak` that comes from the map. It is the error on
-            the mean of exactly these members.
+        population_error: The error of `peak` as the mean of the population that the members are
+            drawn from. It includes the scatter of their fluxes over √count, as a bootstrap does.
         score_weight: From 0, where `peak` is the linear filter's, to 1, where it is the score's.
         null: The mean of the same stack at shifted positions, which should be 0.
         null_peaks: Each of those stacks.
@@ -54,7 +53,7 @@ class Group(Value):
     peak: Estimate | None = None
     matched_peak: Estimate | None = None
     flux: Estimate | None = None
-    noise_error: float | None = None
+    population_error: float | None = None
     score_weight: float = 0.0
     null: Estimate | None = None
     null_peaks: list[float] = Field(default_factory=list)

@@ -57,6 +57,7 @@ class Scene:
         corners: The (y, x) at which each map starts.
         width: The source's FWHM in pixels, in the band where it is widest.
         spacing: Of the mesh on which the sky level is fitted, in pixels.
+        cover: Each pixel's weight in the level of the `known` area, or None if all have 1.
     """
 
     prepared: Prepared
@@ -70,6 +71,7 @@ class Scene:
     corners: Integers
     width: float
     spacing: float
+    cover: Floats | None = None
     _levels: dict[Area, list[Level]] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -208,6 +210,26 @@ class Scene:
         inner = ndimage.minimum_filter(self.known | self.filled, 2 * _SCORE_MARGIN + 1, mode="wrap")
         return np.asarray(inner & self.mask("quiet"))
 
+    def covered_by(self, rows: Points) -> Self:
+        """With bright objects in the sky level just as far as those positions cover them.
+
+        Random positions must average to 0. Those that land on bright objects read high, and the
+        level must make up for that. For a catalogue that avoids the objects, it must not.
+        """
+        objects, count = ndimage.label(self.bright & self.known)
+        if not count:
+            return self
+        quiet, counts = self.mask("quiet"), np.zeros(self.shape, np.float32)
+        np.add.at(counts, rows.pixels(self.shape), 1)
+        density = Level(quiet.astype(np.float32), 2 * self.spacing)(counts * quiet)
+        on = np.nonzero(objects)
+        held, due = (np.bincount(objects[on], np.maximum(x[on], 0)) for x in (counts, density))
+        avoided = (due >= 4) & (held < due / 4)
+        share = min(held[~avoided].sum() / max(due[~avoided].sum(), 1e-9), 1)
+        cover = np.ones(self.shape, np.float16)
+        cover[on] = np.where(avoided, held / np.maximum(due, 4), share)[objects[on]]
+        return replace(self, cover=cover)
+
     def model(self, points: Points, amplitudes: Floats | float) -> Floats:
         """Whitened sources of those amplitudes, as (band, y, x)."""
         return inverse(self.source * points.comb(amplitudes, self.shape), self.shape)
@@ -215,6 +237,8 @@ class Scene:
     def levelled(self, values: Floats, area: Area) -> Floats:
         """The values less the sky level, which is fitted in that area."""
         weights = self._weights(area)
+        if area == "known" and self.cover is not None:
+            weights = np.multiply(weights, self.cover, dtype=np.float32)
         if area not in self._levels:
             self._levels[area] = [Level(own.astype(np.float32), self.spacing) for own in weights]
         result, levels = np.empty_like(values), self._levels[area]
@@ -277,6 +301,7 @@ class Scene:
             known=known,
             filled=self.filled[place],
             bright=self.bright[place],
+            cover=None,
         )
         return part, place
 

@@ -26,7 +26,7 @@ from pyverify.photometry.scene import Scene
 from pyverify.score.fields import Score
 from pyverify.score.ladder import fit_scores
 
-_FOLDS = 3
+_FOLDS = 2
 _BATCH_PIXELS = 2**16
 _EXTREME = 30.0
 """Whitened values are cut off here. They belong to bright objects, where the score is not used."""

@@ -35,6 +35,9 @@ class Fit(Protocol):
     def sources(self) -> tuple[Points, Floats]:
         """Every row's position, and the amplitude in σ_MF that is worth taking out there."""
 
+    def displacements(self, removed: Floats) -> tuple[Points, Floats]:
+        """More sources to take out, which move the bright ones to where they seem to be."""
+
 
 Kind = TypeVar("Kind", bound=Fit)
 
@@ -57,15 +60,19 @@ def fit_on_noise(
             raise error from None
     fit = fitted(scene)
     removed = np.zeros(len(fit.sources[0]))
+    more, extra = fit.sources[0][:0], removed[:0]
     for bright in _BRIGHT:
-        points, amplitudes = fit.sources
+        scene, (points, amplitudes) = fit.scene, fit.sources
         if not _outshine(scene, points, amplitudes, bright):
             break
+        places, sizes = fit.displacements(removed / scene.sigma)
+        more, extra = more.joined(places), np.r_[extra, sizes * scene.sigma]
         removed += amplitudes * scene.sigma
+        points, amplitudes = points.joined(more), np.r_[removed, extra]
         grid = scene.stamp_grid
         shown = scene.prepared.shown(template, grid)
         modes = scene.spread(grid.inverse(shown))
-        modes *= points.comb(removed, scene.shape)
+        modes *= points.comb(amplitudes, scene.shape)
         sources = _Canvas(inverse(modes, scene.shape), scene.corners, maps.values.shape)
         del scene, fit, modes
         scene, refusal = Scene.of(maps, template, preparation, sources), None
@@ -73,11 +80,11 @@ def fit_on_noise(
         # The filter that is inferred now may differ from the one that the sources were given.
         if (change := shown - scene.prepared.shown(template, grid)).any():
             modes = scene.spread(grid.inverse(scene.whiten(change, grid)))
-            scene.values[:] += inverse(modes * points.comb(removed, scene.shape), scene.shape)
+            scene.values[:] += inverse(modes * points.comb(amplitudes, scene.shape), scene.shape)
         fit = fitted(scene)
     if refusal is not None:
         raise refusal
-    return fit, removed / scene.sigma
+    return fit, removed / fit.scene.sigma
 
 
 def _outshine(scene: Scene, points: Points, amplitudes: Floats, bright: float) -> bool:

@@ -22,6 +22,7 @@ def summarise_stack(result: Stack) -> Summary:
         "group",
         "sources",
         _headed("peak", result),
+        "population error",
         "matched filter",
         "S/N",
         "score's weight",
@@ -31,7 +32,8 @@ def summarise_stack(result: Stack) -> Summary:
     for group in result.groups:
         row = [group.name, f"{group.count:,}"]
         if group.peak is not None:
-            row += [str(group.peak), str(group.matched_peak), f"{_ratio(group):.1f}"]
+            row += [str(group.peak), f"{group.population_error:.2g}", str(group.matched_peak)]
+            row += [f"{_ratio(group):.1f}"]
             row += [f"{group.score_weight:.2f}", str(group.null)]
             row += [] if group.flux is None else [_times(group.flux, factor)]
         rows.append(row + ["-"] * (len(columns) - len(row)))
@@ -45,7 +47,9 @@ def summarise_stack(result: Stack) -> Summary:
         answer = f"{clear} of the {len(result.groups)} groups are detected at over 3σ."
     parts: list[Table | str] = [f"{answer} {_gain(measured)}", Table(columns, rows)]
     parts.append(
-        "Errors are one standard error, and include the scatter of the fluxes within a group. "
+        "Each error is one standard error on the mean of those very sources. The population error "
+        "adds the chance of which sources were drawn, as a bootstrap does: quote it for the mean "
+        "of such sources in general. "
         "The null is the same stack at shifted positions, and should be 0."
     )
     return _summary(f"Stack of {result.catalogue} on {result.maps}", result, parts)

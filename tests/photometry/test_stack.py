@@ -38,13 +38,14 @@ def test_faint_stacks_beat_the_filter_and_are_covered(confused, saved, rng, draw
     assert abs(z.mean()) < 0.4
 
 
-def test_a_bright_stack_is_the_filters_and_its_error_holds_the_scatter(confused, saved, rng):
+def test_a_bright_stack_is_the_filters_and_its_population_error_holds_the_scatter(
+    confused, saved, rng
+):
     peaks = lognormal(20 * saved[0], 0.4, 60, rng)
     result = run(confused, [scattered(inner(confused), 60, rng)], [peaks])
     assert result.peak == result.matched_peak
-    assert result.peak.value == pytest.approx(peaks.mean(), rel=0.08)
-    assert result.peak.error == pytest.approx(peaks.std() / 60**0.5, rel=0.25)
-    assert result.noise_error < result.peak.error / 5
+    assert abs(result.peak.value - peaks.mean()) < 3 * result.peak.error < result.population_error
+    assert result.population_error == pytest.approx(peaks.std() / 60**0.5, rel=0.25)
 
 
 def test_a_few_bright_members_are_not_lost_to_the_score(confused, saved, rng):
@@ -69,11 +70,21 @@ def test_gaussian_noise_gives_the_closed_form_and_no_gain(rng):
     result = run(noise, [scattered(inner(noise), 400, rng)], [np.full(400, 0.05)])
     sigma = 1 / np.sqrt(np.pi * (3 / 2.355) ** 2)
     assert result.sigma_mf == pytest.approx(sigma, rel=0.03)
-    assert result.noise_error == pytest.approx(sigma / 20, rel=0.08)
-    assert result.peak.error < 1.2 * result.noise_error
+    assert result.peak.error == pytest.approx(sigma / 20, rel=0.08)
+    assert result.population_error < 1.2 * result.peak.error
     assert abs(result.peak.value - result.matched_peak.value) < 0.1 * result.peak.error
     assert abs(result.peak.value - 0.05) < 3 * result.peak.error
     assert abs(result.null.value) < 4 * result.null.error
+
+
+@pytest.mark.parametrize("avoided", [False, True])
+def test_a_bright_object_biases_neither_random_positions_nor_ones_that_avoid_it(rng, avoided):
+    sky = rng.standard_normal((256, 256)) + gaussians((256, 256), [120], [130], 300, 3)
+    allowed = inner(sky, 7)
+    allowed[115:146, 105:136] = not avoided
+    result = run(sky, [scattered(allowed, 3000, rng)], [np.zeros(3000)], linear=True)
+    assert abs(result.peak.value) < 2.5 * result.peak.error
+    assert (result.peak.error < 0.01) == avoided
 
 
 def test_deep_pixels_get_the_weight(rng):
@@ -148,5 +159,5 @@ def test_the_real_wise_sources_are_detected(real_data):
 
     sources = wise_sources(fits.open(real_data / "NGC5584_WISE_12.fits.gz")[0])
     result = pyverify.stack(real_data / "NGC5584_SPIRE_250.fits.gz", sources, beam="18arcsec")
-    assert result.peak.value > 10 * result.noise_error
+    assert result.peak.value > 10 * result.peak.error
     assert result.peak.value == pytest.approx(result.matched_peak.value, rel=0.05)
