@@ -1,12 +1,13 @@
 """Bands of one sky on one grid.
 
 The grid is that of the band with the largest pixels that still sample the other bands' beams.
-Another band is copied if its pixels coincide with those. Otherwise each new pixel is a mean of the
-old ones under a Gaussian (DeForest 2004, as `reproject` implements it), which keeps surface
-brightness. That Gaussian then joins the band's beam, so it is not taken for information. A band
+Another band is copied if its pixels coincide with those. Otherwise it is smoothed with a Gaussian,
+so that its finer scales do not fold into coarser ones, and `reproject` interpolates it. That keeps
+surface brightness. The Gaussian joins the band's beam, so it passes for no information. A band
 that gets smaller pixels is used only at the modes that it had.
 """
 
+import threading
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from itertools import combinations, product
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
 from pyverify.core.beams import FWHM_PER_SIGMA, NO_BEAM, GaussianBeam
 from pyverify.core.errors import InputError
@@ -29,7 +31,7 @@ from pyverify.data.sides import Side
 MAX_RATIO = 64
 """The largest ratio of the sides of two bands' pixels."""
 
-_SIGMA, _REACH = 0.65, 2.5
+_SIGMA = 0.65
 """Of the Gaussian, in the larger pixels. It passes 12% of the amplitude at their finest scale."""
 
 _SAMPLED = 2.5
@@ -37,11 +39,17 @@ _SAMPLED = 2.5
 
 _MOST_ENLARGED = 4
 
+_MARGIN = 10
+"""The larger pixels around a block that the Gaussian and the spline reach."""
+
 _COVERED = 0.9
 """A new pixel needs data under this share of its Gaussian."""
 
 _COINCIDE = 0.01
 _BLOCK, _KEPT_BLOCKS = 256, 128
+_TURN = threading.Lock()
+"""Two threads must not use one WCS at once."""
+
 _POWERS = {"rms": 2.0, "weight": -1.0}
 """What turns each kind of depth into a variance."""
 
@@ -119,10 +127,8 @@ def on_grid(layer: Layer, target: Layer) -> tuple[Layer, Resampling | None]:
     stretch, copied = matches[0].stretch, all(match.coincide for match in matches)
     if stretch.scale * MAX_RATIO < 1:
         raise InputError(f"the pixels of {both} differ by more than the limit of {MAX_RATIO} times")
-    axes, factors, _ = np.linalg.svd(stretch.matrix)
-    kernel = GaussianBeam(fwhm=0 if copied else _SIGMA * FWHM_PER_SIGMA)
-    if factors.max() > 1 + _COINCIDE:
-        kernel = kernel.through(Stretch.of(axes * np.maximum(factors, 1)))
+    width = 0 if copied else _SIGMA * FWHM_PER_SIGMA / min(stretch.scale, 1)
+    kernel = GaussianBeam(fwhm=width).through(stretch)
     moved = partial(_Moved, layer=layer, target=target, ratio=None if copied else 1 / stretch.scale)
     sides = {}
     if depth := layer.sides.get("depth"):
@@ -223,16 +229,17 @@ class _Moved:
         values, side = np.empty((1, len(y), len(x))), self._side
         for down, across in product(np.unique(y // side), np.unique(x // side)):
             ours = y // side == down, x // side == across
-            block = self._block(index, int(down) * side, int(across) * side)
+            with _TURN:
+                block = self._block(index, int(down) * side, int(across) * side)
             values[0][np.ix_(*ours)] = block[np.ix_(y[ours[0]] % side, x[ours[1]] % side)]
         return values
 
     def _computed(self, index: int, top: int, left: int) -> Floats:
-        from reproject import reproject_adaptive
+        from reproject import reproject_interp
 
         own, target = self._layer.locate(index), self._target.locate(index)
         shape = min(self._side, self.shape[2] - top), min(self._side, self.shape[3] - left)
-        reach = 2 * _REACH / min(self._ratio or 1, 1)
+        reach = _MARGIN / min(self._ratio or 1, 1)
         spans = (np.linspace(-reach, n + reach, 17) for n in shape[::-1])
         x, y = np.meshgrid(*spans) if self._ratio else np.indices(shape)[::-1]
         places = _to_pixels(target, own, left + x, top + y)
@@ -249,14 +256,15 @@ class _Moved:
             padded = np.pad(values, 1, constant_values=np.nan)
             return np.asarray(padded[y.clip(0, len(padded) - 1), x.clip(0, padded.shape[1] - 1)])
         known = np.isfinite(values)
+        both = np.array([np.where(known, values, 0), known])
+        sigma = _SIGMA * max(self._ratio, 1)
+        both = ndimage.gaussian_filter(both, sigma, mode="constant", axes=(1, 2))
         with warnings.catch_warnings(action="ignore"):
-            total, covered = reproject_adaptive(
-                (np.array([np.where(known, values, 0), known]), own.wcs[rows, columns]),
+            total, covered = reproject_interp(
+                (both, own.wcs[rows, columns]),
                 target.wcs[top : top + shape[0], left : left + shape[1]],
                 (2, *shape),
-                kernel_width=2 * _SIGMA,
-                sample_region_width=2 * _REACH,
-                boundary_mode="grid-constant",
+                order="bicubic",
                 roundtrip_coords=False,
                 return_footprint=False,
             )

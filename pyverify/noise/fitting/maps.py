@@ -17,7 +17,7 @@ from pyverify.data.preparation.prepared import Prepared
 from pyverify.noise.bounds.chains import Control
 from pyverify.noise.evidence import Details, Evidence
 from pyverify.noise.fitting.bound import fitted_bounds
-from pyverify.noise.fitting.gate import check_model, check_rung
+from pyverify.noise.fitting.gate import Check, check_model, check_rung
 from pyverify.noise.fitting.patches import Patches, clipped_skewness
 from pyverify.noise.fitting.sky import SkyFit, UnfitError
 
@@ -85,32 +85,37 @@ def fitted_evidence(
     try:
         fit = fit_sky(prepared, effort, seed)
         with serial_blas():
-            if failed := [check for check in check_model(fit) if not check.passed]:
-                return [_mismatch(failed)] * len(templates)
-            bounds = fitted_bounds(fit, templates, effort)
+            faults = _faults(fit, prepared, templates, controls)
+            passed = [x for x, own in zip(templates, faults, strict=True) if not own]
+            bounds = iter(fitted_bounds(fit, passed, effort) if passed else ())
     except UnfitError as error:
         withheld = f"No model was fitted to the maps, because {error}."
         return [Evidence(details=Details(withheld=withheld))] * len(templates)
-
-    rungs = [
-        check_rung(fit, template, control, bound.spare)
-        for template, control, bound in zip(templates, controls, bounds, strict=True)
+    return [
+        _mismatch(own)
+        if own
+        else Evidence(
+            upper=Bound(**dict(next(bounds)), method="fitted model", assumes=ASSUMES),
+            theorems=("two_chain_bound", "handing_over_only_raises_bound"),
+        )
+        for own in faults
     ]
+
+
+def _faults(
+    fit: SkyFit, prepared: Prepared, templates: Sequence[Template], controls: Sequence[Control]
+) -> list[list[Check]]:
+    """The checks that fail, for each template."""
+    if failed := [check for check in check_model(fit) if not check.passed]:
+        return [failed] * len(templates)
+    rungs = (check_rung(fit, prepared, *pair) for pair in zip(templates, controls, strict=True))
     faults = [[rung] if rung and not rung.passed else [] for rung in rungs]
     # A model that fails for a point source is wrong at the scale to which it was fitted.
     shared = faults[list(templates).index(COMPACT)] if COMPACT in templates else []
-    return [
-        _mismatch(own or shared)
-        if own or shared
-        else Evidence(
-            upper=Bound(**dict(bound.eta), method="fitted model", assumes=ASSUMES),
-            theorems=("two_chain_bound", "handing_over_only_raises_bound"),
-        )
-        for own, bound in zip(faults, bounds, strict=True)
-    ]
+    return [shared or own for own in faults]
 
 
-def _mismatch(failed: Sequence[object]) -> Evidence:
+def _mismatch(failed: Sequence[Check]) -> Evidence:
     text = (
         f"A model of point sources on Gaussian noise fails to match {'; '.join(map(str, failed))}."
     )
@@ -118,7 +123,7 @@ def _mismatch(failed: Sequence[object]) -> Evidence:
 
 
 def _pieces(prepared: Prepared, fwhm: float, effort: Effort) -> list[Floats]:
-    """Windows that are spread evenly over the fields, without the bright sources."""
+    """Windows that are spread evenly over the fields, without bright sources or ragged rims."""
     fields, longest = prepared.sampled_fields, min(_PATCH_BEAMS * fwhm, _LONGEST_SIDE)
     longest = max(longest, 2 * SHORTEST_SIDE * fwhm)
     cuts = [
@@ -126,26 +131,27 @@ def _pieces(prepared: Prepared, fwhm: float, effort: Effort) -> list[Floats]:
         for side in fields[0].usable.shape
     ]
     windows = [(slice(*rows), slice(*columns)) for rows, columns in itertools.product(*cuts)]
-    places = [(x, window) for x in fields for window in windows if x.usable[window].mean() > 0.05]
+    places = [(x, window) for x in fields for window in windows if x.known[window].mean() > 0.05]
+    if not places:
+        raise UnfitError("holes and edges leave too little of them")
     size = fields[0].usable[windows[0]].size
     count = min(len(places), max(1, int(effort.pick(*_PIXELS) * max(1, fwhm / 6)) // size))
     chosen = [places[index * len(places) // count] for index in range(count)]
-    filled = sum((x.filled[window] & ~x.sources[window]).sum() for x, window in chosen)
-    if filled > _MOST_FILLED * size * count:
+    usable = [x.known[window] & ~x.sources[window] for x, window in chosen]
+    pairs = list(zip(chosen, usable, strict=True))
+    filled = sum(x.filled[window][own].sum() for (x, window), own in pairs)
+    if filled > _MOST_FILLED * sum(own.sum() for own in usable):
         raise UnfitError(f"over {_MOST_FILLED:.0%} of their pixels are small holes")
-    return [np.where(x.sources[window], np.nan, x.cleaned[0][window]) for x, window in chosen]
+    return [np.where(own, x.cleaned[0][window], np.nan) for (x, window), own in pairs]
 
 
 def _has_sources(pieces: list[Floats], fwhm: float) -> bool:
     """Whether some of the pixels are clearly skewed at the beam's scale."""
-    side = int(max(_GLANCE**0.5, 80 * fwhm))
-    some = np.array(
-        [
-            x[: min(map(len, pieces)), : min(x.shape[1] for x in pieces)]
-            for x in pieces[: max(1, side**2 // pieces[0].size)]
-        ],
-        np.float32,
-    )
+    count = max(1, int(max(_GLANCE, (80 * fwhm) ** 2)) // pieces[0].size)
+    fullest = sorted(pieces, key=lambda piece: np.isnan(piece).sum())[:count]
+    ny, nx = np.min([piece.shape for piece in fullest], axis=0)
+    some = np.array([piece[:ny, :nx] for piece in fullest])
+    some -= np.nanmean(some)
     sigma, step = np.array([0, 1, 1]) * fwhm / FWHM_PER_SIGMA, max(1, int(fwhm))
     known = np.isfinite(some)
     near, far = (ndimage.gaussian_filter(np.nan_to_num(some), x * sigma) for x in (0.7, 1.5))

@@ -27,6 +27,7 @@ _REWEIGH_AT, _REFINE_AT, _NOISE_AT = range(len(WINDOWS), len(WINDOWS) + 3)
 _REWEIGH_EVERY, _REFINE_EVERY = 32, 4
 # After this many frames in which nothing could be judged, no actuator counts as healthy.
 _STALE = 1024
+_SETTLING_BLOCKS = 3
 _SEARCH_EVERY = 768
 _WORTH_RECALIBRATING = 0.03
 _NO_FLUX = np.zeros(0)
@@ -69,6 +70,7 @@ class Watcher:
         sensors, count = self._operator.shape
         filled = self._operator != 0
         lit, self._usable = filled.sum(axis=1) > 0, filled.sum(axis=0) > 0
+        self._lit = lit
         if not lit.any():
             raise InputError("the operator is zero throughout")
         if delay is not None and not 0 <= delay <= MAX_DELAY:
@@ -90,7 +92,7 @@ class Watcher:
         self.alarms: deque[Alarm] = deque(maxlen=_MOST_ALARMS)
         self._found: MirrorResponse | None = None
         self.response: MirrorResponse | None = None
-        self._in_doubt, self._search_from = False, 0.0
+        self._in_doubt, self._search_from, self._settling = False, 0.0, 0
         self._adopt(response)
         _compile()
 
@@ -152,7 +154,7 @@ class Watcher:
 
     def noise(self) -> Floats:
         """Each sensor's noise over about the last 1000 frames, or 0 where it is not known."""
-        return self._echoes.noise()
+        return np.asarray(self._echoes.noise() * self._lit)
 
     def recent_gains(self, frames: int) -> tuple[Floats, Floats]:
         """Each gain and its error over about the last `frames`, up to 4000. NaN if unknown."""
@@ -241,7 +243,7 @@ class Watcher:
         self._search_from = np.inf if response.dithered else self.frames + _SEARCH_EVERY
         if before is None or before.dithered != response.dithered:
             self._phase, self._block_began = 0, self.frames
-            self._judged_until = max(self._judged_until, self.frames - _STALE // 4)
+            self._judged_until, self._settling = self.frames, _SETTLING_BLOCKS
             self._gains.restart(dithered=response.dithered)
             self._echoes.start_block()
 
@@ -261,12 +263,14 @@ class Watcher:
         elif phase == BLOCK - 1:
             showed = gains.add(self._echoes.sums, self._echoes.precision(), self._block_began)
             self._echoes.start_block()
-            self._block_began, (common, error) = self.frames, gains.common()
+            self._block_began = self.frames if showed else self._block_began
+            self._settling -= 1
+            common, error = gains.common()
             dither = self._sent[(self.frames - 1) % len(self._sent), 1]
             began_dither = not response.dithered and (abs(dither) > 0).any()
             if showed and not began_dither and common + 3 * error > 0.5:
                 self._judged_until = self.frames
-            elif self._echoes.settled:
+            elif self._settling < 0:
                 self._adopt(None)
                 self._finder.restart()
                 self._finder.problem = _ECHO_GONE
