@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -79,11 +80,8 @@ def stack_catalogue(
         )
     placed, units = place(catalogue, maps), _Units.of(maps, template)
     own = labels[placed.inside]
-
-    def fitted(scene: Scene) -> Joint:
-        return Joint.of(scene, scene.place(placed.index, placed.x, placed.y), own, names)
-
-    joint, removed = fit_on_noise(maps, template, fitted)
+    fitted = partial(Joint.of, labels=own, names=names)
+    joint, removed = fit_on_noise(maps, template, (placed.index, placed.x, placed.y), fitted)
     scene, points, counted = joint.scene, joint.rows, joint.counted
     scoring.begin(scene)
     removed = joint.sums(removed[joint.kept]) / joint.sums(np.ones(len(joint.points)))

@@ -132,9 +132,7 @@ class Meter:
 
     def __call__(self, maps: Dataset, index: Integers, x: Floats, y: Floats) -> Fluxes:
         """Measure sources at (x, y) of the maps with those indices."""
-        fit, removed = fit_on_noise(
-            maps, self.template, lambda own: _Linear(own, own.place(index, x, y)), self._preparation
-        )
+        fit, removed = fit_on_noise(maps, self.template, (index, x, y), _Linear, self._preparation)
         scene = self.scene = fit.scene
         self.scoring.begin(scene)
         everywhere, seen, fitted, points, found = (

@@ -136,7 +136,7 @@ class Mean:
         share: The score's weight w.
         doubtful: Whether the fluxes seem to scatter by more than was allowed for.
         from_bright: What the members on bright objects add to `value`.
-        nulls: The same stack at shifted positions.
+        nulls: The same stack at shifted positions, without bright objects.
     """
 
     value: float
@@ -182,7 +182,7 @@ def stack_groups(
     for k in range(len(linear)):
         comb = noise.comb(k)
         own = plain = noise.errors(k, comb, whole, quiet.modes)
-        value, weight, bias, doubtful, nulls = float(linear[k]), 0.0, 0.0, False, whole.nulls[:, k]
+        value, weight, bias, doubtful, nulls = float(linear[k]), 0.0, 0.0, False, quiet.nulls[:, k]
         if score is not None and tried[k]:
             response = np.float32(seen[k] + score.trusted[k] * score.response.slope(comb))
             change = float(start[k] + score.field.total[k] / response)
@@ -194,7 +194,8 @@ def stack_groups(
             calm = score.field.modes * np.float32(weight * math.sqrt(seen[k]) / response)
             calm += np.float32(1 - weight) * quiet.modes
             own = noise.errors(k, comb, mixed, calm)
-            value, nulls = value + weight * change, mixed.nulls[:, k]
+            value += weight * change
+            nulls = (1 - weight) * nulls + weight / response * score.field.nulls[:, k]
             del mixed, calm
         means.append(
             Mean(

@@ -37,6 +37,7 @@ _FATAL = {
     "scales": "each map was divided by its own scatter or range, so they have lost their unit",
 }
 _STAMP = 1024
+_CORE = 0.998
 _HALO = 64
 _LEVEL_WIDTHS = 16
 _SCORE_MARGIN = 3
@@ -199,6 +200,19 @@ class Scene:
         """The modes of t on the canvas."""
         return self.spread(self.stamp_grid.inverse(self._stamp) * self.sigma)
 
+    @cached_property
+    def _filter(self) -> Complexes:
+        """The conjugate modes of t without its far wings, which hold no information.
+
+        They would carry a bright object's flux far across the map, past the sky level's fit.
+        """
+        grid = self.stamp_grid
+        stamps, radius = grid.inverse(self._stamp) * self.sigma, np.hypot(*grid.offsets)
+        within = np.cumsum(np.bincount(radius.astype(int).ravel(), (stamps**2).sum(axis=0).ravel()))
+        reach = max(3 * self.width, 1.5 * float(np.argmax(within > _CORE)))
+        modes = self.spread(stamps * np.clip(3 - 2 * radius / reach, 0, 1))
+        return np.asarray(np.conjugate(modes, out=modes))
+
     def mask(self, area: Area) -> Booleans:
         """The pixels of that area."""
         if area == "trusted":
@@ -258,11 +272,8 @@ class Scene:
         values *= self._weights(area)
         modes = forward(values)
         del values
-        # Conjugating twice in place spares a copy of the source.
-        np.conjugate(modes, out=modes)
-        modes *= self.source
-        total = modes[0] if len(modes) == 1 else modes.sum(axis=0)
-        return np.asarray(np.conjugate(total, out=total))
+        modes *= self._filter
+        return np.asarray(modes[0] if len(modes) == 1 else modes.sum(axis=0))
 
     def read(self, modes: Complexes, points: Points) -> Floats:
         """The map with those modes, at those positions."""

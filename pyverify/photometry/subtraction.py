@@ -11,13 +11,15 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from pyverify.core.errors import InputError
+from pyverify.core.grid import power
 from pyverify.core.templates import Template
 from pyverify.core.types import Floats, Integers
-from pyverify.data.dataset import Dataset
+from pyverify.data.dataset import Dataset, Planes
 from pyverify.data.preparation.preparation import Preparation
 from pyverify.photometry.points import Points, inverse
 from pyverify.photometry.scene import Scene
 
+_REGULAR = 12
 _BRIGHT = (5.0, 8.0, 8.0)
 _NEGLIGIBLE = 0.02
 """In each round, sources stay in if they are under that many σ, and add less than this part to
@@ -45,10 +47,14 @@ Kind = TypeVar("Kind", bound=Fit)
 def fit_on_noise(
     maps: Dataset,
     template: Template,
-    fitted: Callable[[Scene], Kind],
+    places: tuple[Integers, Floats, Floats],
+    fitted: Callable[[Scene, Points], Kind],
     preparation: Preparation | None = None,
 ) -> tuple[Kind, Floats]:
-    """The last fit, and the amplitude in its σ_MF that each row had lost before it."""
+    """The last fit, and the amplitude in its σ_MF that each row had lost before it.
+
+    `places` are the rows' map, x and y.
+    """
     try:
         scene, refusal = Scene.of(maps, template, preparation), None
     except InputError as error:
@@ -58,15 +64,16 @@ def fit_on_noise(
             scene = Scene.of(replace(maps, unfiltered=True), template, preparation, threshold=None)
         except InputError:
             raise error from None
-    fit = fitted(scene)
+    scene = _unnotched(scene, scene.place(*places), None)
+    fit = fitted(scene, scene.place(*places))
     removed = np.zeros(len(fit.sources[0]))
     more, extra = fit.sources[0][:0], removed[:0]
     for bright in _BRIGHT:
         scene, (points, amplitudes) = fit.scene, fit.sources
         if not _outshine(scene, points, amplitudes, bright):
             break
-        places, sizes = fit.displacements(removed / scene.sigma)
-        more, extra = more.joined(places), np.r_[extra, sizes * scene.sigma]
+        moved, sizes = fit.displacements(removed / scene.sigma)
+        more, extra = more.joined(moved), np.r_[extra, sizes * scene.sigma]
         removed += amplitudes * scene.sigma
         points, amplitudes = points.joined(more), np.r_[removed, extra]
         grid = scene.stamp_grid
@@ -76,15 +83,29 @@ def fit_on_noise(
         sources = _Canvas(inverse(modes, scene.shape), scene.corners, maps.values.shape)
         del scene, fit, modes
         scene, refusal = Scene.of(maps, template, preparation, sources), None
+        scene = _unnotched(scene, scene.place(*places), sources)
         sources.release()
         # The filter that is inferred now may differ from the one that the sources were given.
         if (change := shown - scene.prepared.shown(template, grid)).any():
             modes = scene.spread(grid.inverse(scene.whiten(change, grid)))
             scene.values[:] += inverse(modes * points.comb(amplitudes, scene.shape), scene.shape)
-        fit = fitted(scene)
+        fit = fitted(scene, scene.place(*places))
     if refusal is not None:
         raise refusal
     return fit, removed / fit.scene.sigma
+
+
+def _unnotched(scene: Scene, rows: Points, sources: Planes | None) -> Scene:
+    """Sources on a regular grid make sharp lines in the spectrum. Those are signal, not stripes."""
+    preparation = scene.prepared.preparation
+    if not len(notches := preparation.notches):
+        return scene
+    lines = power(rows.comb(1.0, preparation.field_shape)[*notches[:, 1:].T])
+    if lines.max() < _REGULAR * len(rows):
+        return scene
+    plain = replace(preparation, notches=notches[:0], notch_depths=preparation.notch_depths[:0])
+    plain = replace(plain, findings=tuple(x for x in plain.findings if x.step != "lines"))
+    return Scene.of(scene.prepared.maps, scene.template, plain, sources)
 
 
 def _outshine(scene: Scene, points: Points, amplitudes: Floats, bright: float) -> bool:

@@ -84,7 +84,7 @@ def test_a_bright_object_biases_neither_random_positions_nor_ones_that_avoid_it(
     allowed[115:146, 105:136] = not avoided
     result = run(sky, [scattered(allowed, 3000, rng)], [np.zeros(3000)], linear=True)
     assert abs(result.peak.value) < 2.5 * result.peak.error
-    assert (result.peak.error < 0.01) == avoided
+    assert (result.peak.error < 0.015) == avoided
 
 
 def test_deep_pixels_get_the_weight(rng):
