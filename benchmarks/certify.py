@@ -3,15 +3,18 @@
 Run `python -m benchmarks.certify`, or name some of its parts after that.
 """
 
+import os
 import sys
 import tempfile
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import pyverify
-from benchmarks.timing import run_command
+from benchmarks import plain
+from benchmarks.timing import median_seconds, run_command
 from pyverify.estimators.certification.measurement import Measured, Measurement
 from pyverify.noise.model import draw_latents
 from tests.estimators.planted import cases, small
@@ -29,8 +32,8 @@ def command(folder, *arguments):
     return run_command(*arguments, "--json", folder=folder)
 
 
-def train_and_certify(folder, noise, kind, *options):
-    cell = ("--noise", noise, "--template", "extended")
+def train_and_certify(folder, noise, kind, *options, cell=("--template", "extended")):
+    cell = ("--noise", noise, *cell)
     training = command(folder, "train", kind, *cell, "-o", f"{kind}.safetensors", *options)
     certifying = command(folder, "certify", f"{kind}.safetensors", *cell)
     result = pyverify.Certification.model_validate(certifying.json)
@@ -88,7 +91,45 @@ def mixture(folder, count=16000):
 
 
 def score(folder):
+    """With PYVERIFY_BASELINE set to a checkout of another version, that is timed too."""
     train_and_certify(folder, "confusion", "score")
+    if baseline := os.environ.get("PYVERIFY_BASELINE"):
+        cell = ("--noise", "confusion", "--template", "extended")
+        for line in (("train", "score", "-o", "old.safetensors"), ("certify", "old.safetensors")):
+            print(
+                f"baseline {line[0]}:",
+                run_command(*line, *cell, folder=folder, PYTHONPATH=baseline),
+            )
+
+
+def field(folder):
+    """One square degree of Herschel data, from the folder PYVERIFY_TEST_DATA."""
+    if not (data := os.environ.get("PYVERIFY_TEST_DATA")):
+        print("field: set PYVERIFY_TEST_DATA to the folder of real files")
+        return
+    path = Path(data) / "NGC5584_SPIRE_250.fits.gz"
+    for template in ("compact", "gaussian:60arcsec"):
+        cell = ("--template", template, "--beam", "18arcsec")
+        train_and_certify(folder, path, "score", cell=cell)
+        for estimator in ("score.safetensors", "measure"):
+            run = command(
+                folder, "certify", estimator, "--noise", path, *cell, "--jitter", "2arcsec"
+            )
+            print(f"  {estimator} with 2 arcsec of jitter, {run}: {run.json['sentence']}")
+
+
+def files(folder):
+    """`train matched` and `certify` on 4000 maps of 90 × 110, beside plain NumPy that does less."""
+    path, scene = folder / "many.npy", {"template": "compact", "beam": "5px"}
+    pyverify.simulate(pyverify.model("tilt", shape=(90, 110)), 4000, path)
+    for name, ours, theirs in (
+        ("train matched", partial(pyverify.train, "matched"), plain.fourier_filter),
+        ("certify", partial(pyverify.certify, plain.aperture), plain.certify),
+    ):
+        seconds = [
+            median_seconds(job, 1) for job in (partial(ours, path, **scene), partial(theirs, path))
+        ]
+        print(f"{name}: {seconds[0]:.1f} s, and plain NumPy {seconds[1]:.1f} s", flush=True)
 
 
 def resnet(folder):
@@ -104,7 +145,9 @@ def speed(folder):
     print("by two FFTs a map:", command(folder, "certify", "fourier.py:estimate", *cell))
 
 
-PARTS = {part.__name__: part for part in (speed, planted, linear, mixture, score, resnet)}
+PARTS = {
+    part.__name__: part for part in (score, field, files, speed, planted, linear, mixture, resnet)
+}
 
 
 def main(names=()):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from datetime import UTC, datetime
 from os import PathLike, fspath
 from pathlib import Path
@@ -16,13 +17,21 @@ from pyverify.core.errors import InputError
 from pyverify.core.estimate import Bound
 from pyverify.core.lengths import to_pixels
 from pyverify.core.output import check_writable, guarding_inputs, replacing
+from pyverify.core.types import Floats, Integers
 from pyverify.data.callables import load_callable
+from pyverify.data.dataset import Dataset
 from pyverify.data.documents import explaining
 from pyverify.data.reading import MapOptions
 from pyverify.data.shapes import TemplateLike
 from pyverify.data.tables import TABLE_ENDINGS, read_columns
 from pyverify.estimators.base import Estimator, load_estimator
-from pyverify.estimators.certification.judge import Terms, judge_function, judge_table
+from pyverify.estimators.certification.catalogued import Photometry
+from pyverify.estimators.certification.judge import (
+    Terms,
+    judge_function,
+    judge_photometry,
+    judge_table,
+)
 from pyverify.estimators.certification.registration import (
     DEFAULT_AMPLITUDES,
     JITTERED_AMPLITUDES,
@@ -42,6 +51,8 @@ from pyverify.noise.bench.base import DEFAULT_COUNT, Bench, Purpose, Request, sq
 from pyverify.noise.interface import Noise
 
 EstimatorLike = Function | str | PathLike[str] | Mapping[str, ArrayLike]
+MEASURE = "measure"
+_MEASURED_AMPLITUDES = "0:6sigma:7"
 _MAX_BYTES = 2**20
 
 
@@ -69,7 +80,8 @@ def certify(
         estimator: A callable from maps (n, ny, nx) to n amplitudes, a torch module, a file from
             `train`, `"FILE.py:NAME"`, or predictions on maps from `simulate(inject=...)`: a text
             table, a dict or a data frame with the columns `map`, `amplitude` and `estimate`.
-            With several bands the maps are (n, band, ny, nx).
+            With several bands the maps are (n, band, ny, nx). The word `"measure"` tests that
+            command on the whole of your fields.
         noise: A model or its name, a TOML file, a file of maps, or an array of them.
         template: The source's shape. The default is that of the registration, or of our estimator.
         count: The number of noise maps, or of cutouts of a user's maps. The default is 4000.
@@ -91,8 +103,11 @@ def certify(
     asked = None if amplitudes is None else Amplitudes.parse(amplitudes)
     plan = TrialPlan(count, asked, cutout, region, seed, jitter)
     registered = None if registration is None else load_registration(registration)
-    name, subject = _resolve_estimator(estimator, device)
+    measuring = isinstance(estimator, str) and estimator == MEASURE
+    name, subject = (MEASURE, None) if measuring else _resolve_estimator(estimator, device)
     ours = subject if isinstance(subject, Estimator) else None
+    if template is None and measuring and registered is None:
+        template = "compact"
     if template is None:
         if (known := registered or (ours.card if ours else None)) is None:
             raise InputError("give --template, the shape of the source that the estimator measures")
@@ -106,9 +121,8 @@ def certify(
             raise InputError("a table has its own maps, amplitudes and positions, and has no twin")
         wanted = _request(plan, Purpose.INJECTED_FILE, int(subject.maps[-1]) + 1, None)
     else:
-        wanted = _request(
-            plan, Purpose.CERTIFYING, DEFAULT_COUNT if plan.count is None else plan.count, ours
-        )
+        maps = DEFAULT_COUNT if plan.count is None else plan.count
+        wanted = replace(_request(plan, Purpose.CERTIFYING, maps, ours), any_shape=measuring)
     bench = resolved.bench(source, wanted)
     upper = None if ceiling is None else _upper_bound(ceiling, resolved, bench)
     terms = Terms(
@@ -123,6 +137,11 @@ def certify(
         if registered is not None:
             check_registered_table(subject, registered, bench)
         result = judge_table(subject, bench, terms)
+    elif subject is None:
+        if twin is not None:
+            raise InputError("`measure` fits itself on the maps, so it has no twin")
+        injected = plan.amplitudes or Amplitudes.parse(_MEASURED_AMPLITUDES)
+        result = judge_photometry(_measure(bench), bench, injected.values(bench.sigma), terms)
     else:
         injected = plan.amplitudes or _default_amplitudes(plan.jitter)
         second = (ours and ours.twin) if twin is None else _resolve_estimator(twin, device)[1]
@@ -246,6 +265,19 @@ def _request(plan: TrialPlan, purpose: Purpose, count: int, ours: Estimator | No
     return Request(purpose, count, plan.seed or 0, ours.card.shape, plan.region, ours.trained_on)
 
 
+def _measure(bench: Bench) -> Photometry:
+    """What `measure` does, with its noise model and its score fitted on the bench's maps."""
+    from pyverify.photometry.fluxes import Meter
+
+    meter = Meter.fit(bench.places()[0], bench.template, seed=bench.seed)
+
+    def method(maps: Dataset, index: Integers, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+        fluxes = meter(maps, index, x, y)
+        return fluxes.amplitude, fluxes.linear
+
+    return method
+
+
 def _default_amplitudes(jitter: str | None) -> Amplitudes:
     """With jitter no estimator can be spared any amplitude, so there are fewer."""
     return Amplitudes.parse(JITTERED_AMPLITUDES if jitter else DEFAULT_AMPLITUDES)
@@ -258,13 +290,15 @@ def _jitter(text: str | None, bench: Bench) -> float:
     return pixels
 
 
-def _assumption(subject: Function | Predictions, bench: Bench, region: str | None) -> str | None:
+def _assumption(
+    subject: Function | Predictions | None, bench: Bench, region: str | None
+) -> str | None:
     if isinstance(subject, Predictions):
         return (
             f"the table's sources were {bench.template.name}, and that its maps and amplitudes "
             "played no part in training or tuning it"
         )
-    if isinstance(subject, Estimator) or bench.drawn:
+    if subject is None or isinstance(subject, Estimator) or bench.drawn:
         return None
     held_out = bench.name if region is None else f"the region {region} of {bench.name}"
     return f"{held_out} played no part in training or tuning it"

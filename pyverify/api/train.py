@@ -76,7 +76,8 @@ def train(
     resolved = resolve_noise(noise, mask_above=mask_above, **noise_options)
     (source,) = resolved.templates([template])
     bench = resolved.bench(
-        source, Request(Purpose.TRAINING, seed=seed, shape=square(cutout), region=region)
+        source,
+        Request(Purpose.TRAINING, seed=seed, shape=square(cutout), region=region, any_shape=True),
     )
     if kind in ("score", "resnet") and not bench.additive:
         raise InputError(f"{bench.name} counts photons, where no estimator beats `train matched`")

@@ -24,7 +24,8 @@ def certify(
     estimator: Annotated[
         str,
         typer.Argument(
-            metavar="ESTIMATOR", help="FILE.py:NAME, TABLE.csv, or a file from `pyverify train`."
+            metavar="ESTIMATOR",
+            help="FILE.py:NAME, TABLE.csv, a file from `pyverify train`, or the word measure.",
         ),
     ],
     noise: options.NamedNoise,

@@ -79,6 +79,17 @@ def test_one_square_degree_of_herschel_certifies_our_estimator(real_data):
     assert smaller.sigma_mf == pytest.approx(estimator.card.sigma_mf, rel=0.07)
 
 
+def test_measure_is_certified_on_a_whole_field():
+    field, options = small("red-white", 320).draw(1)[0], {"amplitudes": "0:3sigma:4", "count": 1500}
+    result = certify("measure", field, **options, **BEAM)
+    assert result.verdict in ("no-advantage", "undecided")
+    assert result.advantage.value == pytest.approx(1, abs=0.05)
+    assert result.curves.slope == pytest.approx([1] * 4, abs=0.02)
+    assert np.abs(result.curves.bias).max() < 0.1 * result.sigma_mf
+    with pytest.raises(pyverify.InputError, match="needs your own maps"):
+        certify("measure", "red-white")
+
+
 def test_a_leak_on_maps_is_impossible_once_their_noise_is_declared():
     maps = small("white").draw(600)
     matched = train("matched", maps, "extended", region="0:", **BEAM)

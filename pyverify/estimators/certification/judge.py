@@ -16,6 +16,7 @@ from pyverify.core.estimate import Bound, Estimate
 from pyverify.core.threads import thread_map
 from pyverify.core.types import Booleans, Floats, Integers
 from pyverify.data.preparation.tiles import MIN_GROUPS
+from pyverify.estimators.certification.catalogued import Photometry, run_on_fields
 from pyverify.estimators.certification.measurement import Measured, Measurement, unbiasedness
 from pyverify.estimators.certification.result import (
     Attribution,
@@ -95,6 +96,16 @@ def judge_table(table: Predictions, bench: Bench, terms: Terms) -> Certification
     return _Case(measurement, bench, terms, None, [doubt] if doubt else []).result()
 
 
+def judge_photometry(
+    method: Photometry, bench: Bench, amplitudes: Floats, terms: Terms
+) -> Certification:
+    """Inject the amplitudes into the whole fields, and judge what the method measures there."""
+    _check_size(bench, amplitudes)
+    bench, measurement, linear = run_on_fields(method, bench, amplitudes, terms.jitter)
+    _check_size(bench, amplitudes)
+    return _Case(measurement, bench, terms, None, own_filter=linear).result()
+
+
 def _check_size(bench: Bench, amplitudes: Floats) -> None:
     if (count := len(np.unique(bench.groups))) < MIN_GROUPS:
         raise InputError(
@@ -112,7 +123,8 @@ class _Case:
     """All that the verdict on one estimator rests on. The slow parts are found only if needed.
 
     Attributes:
-        function: The estimator, or None for a table.
+        function: The estimator, or None if it cannot be run on other cutouts.
+        own_filter: On each map's noise, the output of a linear filter that sees all that it sees.
         doubts: Reasons why a gain cannot be certified, whatever the numbers say.
     """
 
@@ -122,6 +134,7 @@ class _Case:
     function: Function | None
     doubts: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    own_filter: Floats | None = None
 
     def result(self) -> Certification:
         """The verdict, with the numbers behind it."""
@@ -226,6 +239,8 @@ class _Case:
     def _is_nonlinear(self, certified: Booleans) -> bool:
         """Whether the gain goes when the maps are mixed, which no linear filter's does."""
         gain, bench = self.measurement.headline(certified), self.bench
+        if self.own_filter is not None:
+            return bool(self.measurement.headline(certified, self.own_filter).exceeds(1))
         if self.function is None:
             if not bench.uneven and gain.exceeds(WORTH_CLAIMING):
                 return True
@@ -251,7 +266,7 @@ class _Case:
 
     def _outruns_the_ladder(self, certified: Booleans) -> bool:
         """A table cannot be run again, so its gain needs the support of one that we can find."""
-        if self.function is not None or self._ceiling is None:
+        if self.function is not None or self.own_filter is not None or self._ceiling is None:
             return False
         found = self._on_these_pixels(self._ceiling.lower)
         twice = Estimate(value=2 * found.value - 1, error=2 * found.error)

@@ -21,7 +21,7 @@ from pyverify.core.seeds import stream
 from pyverify.core.templates import Template
 from pyverify.core.threads import thread_map
 from pyverify.core.types import Complexes, Floats, Integers
-from pyverify.data.dataset import MIN_SIDE
+from pyverify.data.dataset import MIN_SIDE, Dataset
 from pyverify.noise.bench.fingerprints import Fingerprints
 from pyverify.noise.bench.linear import Window, exact_filter
 from pyverify.noise.model import NoiseModel
@@ -56,6 +56,7 @@ class Request:
         shape: Of the cutouts that the estimator takes. None is the whole map.
         region: The part of a user's maps to use, as they typed it.
         trained: The pixels to leave out, as the estimator was trained on them.
+        any_shape: Whether a few large maps may be cut up as suits the source, if `shape` is None.
     """
 
     purpose: Purpose
@@ -64,6 +65,7 @@ class Request:
     shape: tuple[int, int] | None = None
     region: str | None = None
     trained: Fingerprints | None = None
+    any_shape: bool = False
 
     def __post_init__(self) -> None:
         if not 1 <= self.count <= MAX_MAPS:
@@ -185,6 +187,10 @@ class Bench(ABC):
     def fingerprints(self) -> Fingerprints | None:
         """What marks these pixels as used, unless they can never turn up again."""
         return None
+
+    def places(self) -> tuple[Dataset, Integers]:
+        """The user's maps, and the (map, y, x) in them of each cutout's centre."""
+        raise InputError(f"this needs your own maps. Write some of {self.name} with `simulate`.")
 
     def only(self, indices: Integers) -> Self:
         """The bench of some of the maps, with the same filter."""

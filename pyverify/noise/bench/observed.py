@@ -141,6 +141,10 @@ class MapBench(Bench):
         found = thread_map(lambda block: Fingerprints.of(self._stored(block)[:, 0]), self.blocks())
         return Fingerprints(self.grid.shape, np.concatenate([part.keys for part in found]))
 
+    def places(self) -> tuple[Dataset, Integers]:
+        """The maps, and where each cutout's centre is."""
+        return self.maps, self.origins[self.numbers] + [0, *self.grid.centre]
+
     def _stored(self, indices: Integers) -> Floats:
         (ny, nx), maps = self.grid.shape, np.empty((len(indices), *self.weights.shape))
         for cutout, (i, y, x) in zip(maps, self.origins[self.numbers[indices]], strict=True):
@@ -298,10 +302,10 @@ def _separate_cutouts(
 
 
 def _cutout_shape(maps: Dataset, request: Request, width: float) -> tuple[int, int]:
-    """A few large maps must be cut up. Training can choose how, and a test must be told."""
+    """A few large maps must be cut up. A user's own estimator must say how."""
     if request.shape is not None or (len(maps) >= MIN_GROUPS and max(maps.shape) <= MAX_SIDE):
         return request.shape_in(maps.shape)
-    if request.purpose != Purpose.TRAINING:
+    if not request.any_shape:
         raise InputError(
             f"{maps.name} holds {len(maps)} map{'s' * (len(maps) > 1)} of {maps.shape[0]} × "
             f"{maps.shape[1]} px. Give --cutout, the side of the maps that the estimator takes."
