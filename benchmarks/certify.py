@@ -15,7 +15,7 @@ import numpy as np
 import pyverify
 from benchmarks import plain
 from benchmarks.timing import median_seconds, run_command
-from pyverify.estimators.certification.measurement import Measured, Measurement
+from pyverify.estimators.certification.measurement import Performance, Resampled
 from pyverify.noise.model import draw_latents
 from tests.estimators.planted import cases, small
 
@@ -84,10 +84,12 @@ def mixture(folder, count=16000):
             np.column_stack([matched(maps), oracle(maps, latents), plain(maps), weighted(maps)])
         )
     outputs, sigma = np.concatenate(rows), matched.card.sigma_mf
-    sample = Measurement(np.zeros(4), outputs, outputs[:, 0], np.arange(count) // 100, sigma)
+    sample = Performance(np.zeros(4), outputs, outputs[:, 0], np.arange(count) // 100, sigma)
     ensemble, known, inferred, stacked = sample.variance.resampled.T
-    print("share of the gap closed:", Measured((ensemble - inferred) / (ensemble - known)).estimate)
-    print("weighted gain at A = 0:", Measured(sigma**2 / stacked).estimate)
+    print(
+        "share of the gap closed:", Resampled((ensemble - inferred) / (ensemble - known)).estimate
+    )
+    print("weighted gain at A = 0:", Resampled(sigma**2 / stacked).estimate)
 
 
 def score(folder):
@@ -111,6 +113,8 @@ def field(folder):
     for template in ("compact", "gaussian:60arcsec"):
         cell = ("--template", template, "--beam", "18arcsec")
         train_and_certify(folder, path, "score", cell=cell)
+        run = command(folder, "certify", "measure", "--noise", path, *cell)
+        print(f"  measure, {run}: {np.round(run.json['curves']['advantage'], 3)}")
         for estimator in ("score.safetensors", "measure"):
             run = command(
                 folder, "certify", estimator, "--noise", path, *cell, "--jitter", "2arcsec"

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from properties.theorems import mirrors
-from pyverify.estimators.certification.measurement import Measurement
+from pyverify.estimators.certification.measurement import Performance
 from pyverify.estimators.filters import tweedie_mean
 from pyverify.noise.bounds.channels import attainability_envelope
 
@@ -20,7 +20,7 @@ priors = st.lists(st.floats(-3, 9), min_size=1, max_size=12).map(np.array)
 
 
 def measure(estimates, noise):
-    return Measurement(AMPLITUDES, estimates, noise, np.arange(len(noise)), 1.0)
+    return Performance(AMPLITUDES, estimates, noise, np.arange(len(noise)), 1.0)
 
 
 @mirrors("cramer_rao", "advantage_le_ceiling")

@@ -17,6 +17,7 @@ from pyverify.core.errors import InputError
 from pyverify.core.estimate import Bound
 from pyverify.core.lengths import to_pixels
 from pyverify.core.output import check_writable, guarding_inputs, replacing
+from pyverify.core.progress import watching
 from pyverify.core.types import Floats, Integers
 from pyverify.data.callables import load_callable
 from pyverify.data.dataset import Dataset
@@ -130,6 +131,7 @@ def certify(
         resolved,
         RangeRule() if registered is None else registered.rule,
         upper if registered is None else registered.upper,
+        ceiling is not None or registered is not None,
         _assumption(subject, bench, plan.region),
         _jitter(plan.jitter, bench),
     )
@@ -272,7 +274,8 @@ def _measure(bench: Bench) -> Photometry:
     meter = Meter.fit(bench.places()[0], bench.template, seed=bench.seed)
 
     def method(maps: Dataset, index: Integers, x: Floats, y: Floats) -> tuple[Floats, Floats]:
-        fluxes = meter(maps, index, x, y)
+        with watching(lambda items, label, total: items):
+            fluxes = meter(maps, index, x, y)
         return fluxes.amplitude, fluxes.linear
 
     return method

@@ -36,7 +36,7 @@ from pyverify.core.seeds import stream
 from pyverify.core.summary import Summary, Table
 from pyverify.information.result import Ceiling
 from pyverify.proofs.theorems import Theorem, theorems
-from pyverify.studies.battery import Battery, Check, audit_ordering, run_battery
+from pyverify.studies.battery import Battery, Outcome, audit_ordering, run_battery
 
 _LISTED = 5
 _SIGMAS = 4
@@ -61,7 +61,7 @@ class Audit(Record):
     kind: Literal["certificate"] = "certificate"
     campaign: str
     passed: bool
-    checks: list[Check]
+    checks: list[Outcome]
     code: str
     seed: int
     cells: dict[str, str]
@@ -128,18 +128,20 @@ def audit_campaign(
     return certificate
 
 
-def _check(name: str, faults: list[str], success: str) -> Check:
+def _check(name: str, faults: list[str], success: str) -> Outcome:
     more = [f"and {len(faults) - _LISTED} more"] if len(faults) > _LISTED else []
-    return Check(name=name, passed=not faults, detail="; ".join(faults[:_LISTED] + more) or success)
+    return Outcome(
+        name=name, passed=not faults, detail="; ".join(faults[:_LISTED] + more) or success
+    )
 
 
-def _table(folder: Folder, plan: Plan, results: dict[str, CellRecord]) -> Check:
+def _table(folder: Folder, plan: Plan, results: dict[str, CellRecord]) -> Outcome:
     same = folder.table.is_file() and folder.table.read_bytes() == table_csv(plan, results)
     fault = f"{folder.table.name} does not match the results; `campaign report` writes it again"
     return _check("table", [] if same else [fault], f"{folder.table.name} matches the results")
 
 
-def _verdicts(results: dict[str, CellRecord]) -> list[Check]:
+def _verdicts(results: dict[str, CellRecord]) -> list[Outcome]:
     """N6 for estimators, where there are any."""
     judged = {n: s.result.verdict for n, s in results.items() if s.result.kind == "certification"}
     faults = [f"{name} is past its ceiling" for name in judged if judged[name] == "impossible"]
@@ -148,7 +150,7 @@ def _verdicts(results: dict[str, CellRecord]) -> list[Check]:
 
 def _recomputation(
     plan: Plan, results: dict[str, CellRecord], count: int, seed: int, device: str | None
-) -> Check:
+) -> Outcome:
     measured = [entry for entry in plan.cells if results[entry.name].measured]
     picks = [measured[i] for i in stream(seed, "audit").permutation(len(measured))[:count]]
     faults, agreed = [] if picks else ["no cell was measured"], []
@@ -167,7 +169,7 @@ def _recomputation(
     return _check("recomputation", faults, "; ".join(agreed))
 
 
-def _battery() -> Check:
+def _battery() -> Outcome:
     """A battery that passed is kept in the user's own cache, for this code and these packages."""
     packages = package_versions(("numpy", "scipy", "numba", "torch"))
     key = checksum({"code": code_digest(without=("campaign", "cli"))} | packages)

@@ -11,6 +11,7 @@ from typing import Self
 
 import numpy as np
 
+from pyverify.core.covariance import apply_filter
 from pyverify.core.errors import InputError
 from pyverify.core.grid import Grid, power
 from pyverify.core.record import Value
@@ -114,7 +115,7 @@ class MultiFilter:
 
     def __call__(self, maps: Floats) -> Floats:
         """Â for each map."""
-        return np.asarray(np.einsum("...byx,byx->...", maps, self.weights))
+        return apply_filter(self.weights, maps)
 
 
 class BandGain(Value):

@@ -119,7 +119,9 @@ class ScoreEstimator(Estimator):
     def _calibrate(self, bench: Bench) -> None:
         def parts(block: Integers) -> Floats:
             maps = bench.read(block)
-            return np.c_[bench.filtered(maps), in_pieces(self._correction, maps, _PIECE_PIXELS)]
+            return np.stack(
+                [bench.filtered(maps), in_pieces(self._correction, maps, _PIECE_PIXELS)], 1
+            )
 
         with serial_blas():
             found = track(thread_map(parts, bench.blocks()), "Calibrating", len(bench.blocks()))

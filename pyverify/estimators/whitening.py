@@ -47,7 +47,7 @@ class Whitener:
         level: Floats | None = None if bench.level_free else np.zeros((bands, 1, 1))
         if level is not None and not bench.drawn:
             maps = bench.read(np.arange(len(bench))[: max(16, _LEVEL_PIXELS // bench.source.size)])
-            level = maps.mean(axis=(0, 2, 3))[:, None, None]
+            level[:, 0, 0] = maps.mean(axis=(0, 2, 3))
         nulled = None if bench.nulled_modes is None else window.show(bench.nulled_modes)
         kept = None if window.kept is None or window.kept.all() else window.kept
         with serial_blas():

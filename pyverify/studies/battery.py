@@ -41,7 +41,7 @@ _SHAPE = (64, 64)
 _MAPS = 1024
 
 
-class Check(Value):
+class Outcome(Value):
     """Whether a check passed, and the numbers behind that."""
 
     name: str
@@ -92,7 +92,7 @@ class Battery(Record):
     kind: Literal["battery"] = "battery"
     effort: str
     seed: int
-    checks: list[Check]
+    checks: list[Outcome]
     passed: bool
 
 
@@ -118,7 +118,7 @@ def run_battery(
     )
 
 
-def white_noise(runner: Runner) -> Check:
+def white_noise(runner: Runner) -> Outcome:
     """N1: every method gives 1, the cumulant norms are 0, and the filter scatters by σ_MF."""
     noise = single_band("white", shape=_SHAPE)
     exact, ladder = runner.ceiling(noise), runner.ceiling(noise, maps_only=True)
@@ -135,10 +135,10 @@ def white_noise(runner: Runner) -> Check:
     detail = (
         f"{rungs}; cumulant norms {norm:g}; variance over σ²_MF {variances[0]} and {variances[1]}"
     )
-    return Check(name="N1", passed=passed, detail=f"White noise: {detail}")
+    return Outcome(name="N1", passed=passed, detail=f"White noise: {detail}")
 
 
-def red_noise(runner: Runner) -> Check:
+def red_noise(runner: Runner) -> Outcome:
     """N2: the same when the spectrum of floorless red noise is estimated from its maps."""
     noise = single_band("red", shape=_SHAPE)
     ladder = runner.ceiling(noise.draw(_MAPS, seed=runner.seed), beam=noise.beam, periodic=True)
@@ -151,10 +151,10 @@ def red_noise(runner: Runner) -> Check:
     level, rungs = _rungs_stay_at_one(ladder)
     passed = level and all(agrees(ratio, 1, slack=0.005) for ratio in ratios)
     detail = f"{rungs}; σ_MF over the prediction {ratios[0]} and {ratios[1]}"
-    return Check(name="N2", passed=passed, detail=f"Red noise, estimated spectrum: {detail}")
+    return Outcome(name="N2", passed=passed, detail=f"Red noise, estimated spectrum: {detail}")
 
 
-def amplitude_mixture(runner: Runner) -> Check:
+def amplitude_mixture(runner: Runner) -> Outcome:
     """N5: η_wi = E[a²]E[a⁻²], and a floored model tends to the floorless one."""
     from scipy import stats
 
@@ -177,10 +177,10 @@ def amplitude_mixture(runner: Runner) -> Check:
         f"η_wi = {floorless.well_inferable:.5f} and E[a²]E[a⁻²] = {identity:.5f}; "
         f"a vanishing floor leaves {', '.join(f'{gap:.0e}' for gap in gaps)}"
     )
-    return Check(name="N5", passed=passed, detail=f"Amplitude mixture: {detail}")
+    return Outcome(name="N5", passed=passed, detail=f"Amplitude mixture: {detail}")
 
 
-def band_edge(runner: Runner) -> Check:
+def band_edge(runner: Runner) -> Outcome:
     """N8: σ_MF ignores the band edge where there is a floor, and follows it where there is none."""
 
     def drift(name: str) -> float:
@@ -194,7 +194,7 @@ def band_edge(runner: Runner) -> Check:
     floored = max(abs(drift(name)) for name in ("red-white", "tilt", "confusion"))
     floorless = min(drift(name) for name in ("red", "anisotropic"))
     detail = f"compact σ_MF moves {floored:.3%} with a floor, and {floorless:.0%} without"
-    return Check(
+    return Outcome(
         name="N8", passed=floored < 1e-3 and floorless > 0.2, detail=f"Band edge: {detail}"
     )
 
@@ -207,18 +207,18 @@ def _rungs_stay_at_one(result: Ceiling) -> tuple[bool, str]:
     return passed, f"rungs from {values.min():.4f} to {values.max():.4f}"
 
 
-def independent_pixels(runner: Runner) -> Check:
+def independent_pixels(runner: Runner) -> Outcome:
     """N3: 10% of the pixels have 6 times the variance."""
     noise = _hot_pixels()
     exact = runner.ceiling(noise).cells[0].lower
     recovered, detail = _recovers(runner.ceiling(noise, maps_only=True), _HOT_PIXELS_ETA)
     passed = recovered and agrees(exact, _HOT_PIXELS_ETA, slack=1e-5)
-    return Check(
+    return Outcome(
         name="N3", passed=passed, detail=f"I.i.d. pixels: exact {exact.value:.5f}; {detail}"
     )
 
 
-def any_template(runner: Runner) -> Check:
+def any_template(runner: Runner) -> Outcome:
     """N4: with i.i.d. pixels the ladder finds one η, however the source is shaped."""
     bar = np.zeros((9, 9))
     bar[4, 1:8] = 1
@@ -226,10 +226,10 @@ def any_template(runner: Runner) -> Check:
     cells = runner.ceiling(_hot_pixels(), templates, maps_only=True, rungs=["pointwise"]).cells
     passed = all(agrees(cell.lower.over(cells[0].lower), 1, slack=0.005) for cell in cells)
     detail = ", ".join(str(cell.lower) for cell in cells)
-    return Check(name="N4", passed=passed, detail=f"I.i.d. pixels, four templates: {detail}")
+    return Outcome(name="N4", passed=passed, detail=f"I.i.d. pixels, four templates: {detail}")
 
 
-def smooth_spikes(runner: Runner) -> Check:
+def smooth_spikes(runner: Runner) -> Outcome:
     """N4b: spikes matter most at low |k|, so the extended source gains more, map by map.
 
     The beam is as wide as a spike, so the compact source sees the spikes' whole spectrum.
@@ -260,20 +260,20 @@ def smooth_spikes(runner: Runner) -> Check:
     ]
     compact, lead = Estimate.from_samples(gains[0]), Estimate.from_samples(gains[1] - gains[0])
     detail = f"compact gains {compact}, and extended {lead} more"
-    return Check(
+    return Outcome(
         name="N4b",
         passed=exceeds(compact, 0) and exceeds(lead, 0),
         detail=f"Smooth spikes: {detail}",
     )
 
 
-def solvable_confusion(runner: Runner) -> Check:
+def solvable_confusion(runner: Runner) -> Outcome:
     """N7: the ladder recovers `confusion-beam` at full size, and no rung exceeds it."""
     exact = runner.ceiling("confusion-beam").cells[0].lower
     ladder = runner.ceiling("confusion-beam", maps_only=True, effort=runner.effort)
     recovered, detail = _recovers(ladder, exact.value)
     passed = recovered and agrees(exact, _CONFUSION_BEAM_ETA, slack=1e-4)
-    return Check(
+    return Outcome(
         name="N7", passed=passed, detail=f"confusion-beam: exact {exact.value:.4f}; {detail}"
     )
 
@@ -293,7 +293,7 @@ def _recovers(ladder: Ceiling, eta: float) -> tuple[bool, str]:
     return passed, "ladder " + " and ".join(str(cell.lower) for cell in ladder.cells)
 
 
-def audit_ordering(results: Sequence[Ceiling]) -> Check:
+def audit_ordering(results: Sequence[Ceiling]) -> Outcome:
     """Compare each lower bound with each upper bound of the same model and template, and with 1.
 
     Single rungs may fall under 1: a test function can be worse than the matched filter.
@@ -307,7 +307,7 @@ def audit_ordering(results: Sequence[Ceiling]) -> Check:
     ]
     summary = f"Ordering: {len(comparisons)} comparisons at {limit:.1f} errors"
     detail = f"{summary}; {'; '.join(faults[:5])}" if faults else f"{summary}, all in order"
-    return Check(name="N6", passed=not faults, detail=detail)
+    return Outcome(name="N6", passed=not faults, detail=detail)
 
 
 def _comparisons(results: Sequence[Ceiling]) -> Iterator[tuple[str, Estimate, Estimate]]:
@@ -337,7 +337,7 @@ def _uppers(cell: Cell) -> list[Estimate]:
     return closed + ([cell.upper] if cell.upper else [])
 
 
-CHECKS: dict[str, Callable[[Runner], Check]] = {
+CHECKS: dict[str, Callable[[Runner], Outcome]] = {
     "N1": white_noise,
     "N2": red_noise,
     "N3": independent_pixels,

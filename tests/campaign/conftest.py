@@ -9,7 +9,7 @@ import pytest
 from pyverify.campaign import audit
 from pyverify.campaign.page import report
 from pyverify.campaign.run import run_campaign
-from pyverify.studies.battery import Battery, Check
+from pyverify.studies.battery import Battery, Outcome
 
 SMALL = """
 effort = "quick"
@@ -81,7 +81,7 @@ def battery(monkeypatch, tmp_path):
 
         def __call__(self, *, effort, seed):
             self.calls += 1
-            checks = [Check(name="N1", passed=self.passes, detail="white noise")]
+            checks = [Outcome(name="N1", passed=self.passes, detail="white noise")]
             return Battery(effort=effort, seed=seed, checks=checks, passed=self.passes)
 
     monkeypatch.setattr(audit, "run_battery", stand_in := StandIn())

@@ -224,7 +224,10 @@ def test_amplitudes_far_apart_cannot_certify_a_gain():
     def snapping(maps):
         return 0.8 * matched(maps) + 0.2 * step * np.round(matched(maps) / step)
 
-    result = certify(snapping, model, "extended", count=1000, amplitudes="0:20sigma:5")
+    bound = ceiling(model, "extended", rungs=["linear"], effort="quick")
+    result = certify(
+        snapping, model, "extended", count=1000, amplitudes="0:20sigma:5", ceiling=bound
+    )
     assert result.verdict in ("uncertified", "impossible")
     assert result.band is None
 

@@ -16,7 +16,7 @@ from pyverify.core.progress import track
 from pyverify.core.seeds import stream
 from pyverify.core.types import Floats, Integers
 from pyverify.data.dataset import Dataset, Planes
-from pyverify.estimators.certification.measurement import Measurement
+from pyverify.estimators.certification.measurement import Performance
 from pyverify.noise.bench.base import Bench
 
 Photometry = Callable[[Dataset, Integers, Floats, Floats], tuple[Floats, Floats]]
@@ -31,7 +31,7 @@ _MOST_PIXELS = 2**27
 
 def run_on_fields(
     method: Photometry, bench: Bench, amplitudes: Floats, jitter: float
-) -> tuple[Bench, Measurement, Floats]:
+) -> tuple[Bench, Performance, Floats]:
     """The cutouts that it measured, its answers, and its linear filter's output on their noise."""
     maps, centres = bench.places()
     if len(bench) * bench.source.size > _MOST_PIXELS:
@@ -64,7 +64,7 @@ def run_on_fields(
     bench, faintest = bench.only(measured), np.abs(amplitudes).argmin()
     filtered = np.concatenate([bench.filtered(noise) for _, noise in bench.stream()])
     misplaced = responses[measured] if jitter else None
-    measurement = Measurement(
+    measurement = Performance(
         amplitudes, estimates[measured], filtered, bench.groups, bench.sigma, misplaced
     )
     return bench, measurement, linear[measured, faintest]

@@ -17,7 +17,7 @@ from pyverify.core.threads import thread_map
 from pyverify.core.types import Booleans, Floats, Integers
 from pyverify.data.preparation.tiles import MIN_GROUPS
 from pyverify.estimators.certification.catalogued import Photometry, run_on_fields
-from pyverify.estimators.certification.measurement import Measured, Measurement, unbiasedness
+from pyverify.estimators.certification.measurement import Performance, Resampled, unbiasedness
 from pyverify.estimators.certification.result import (
     Attribution,
     Certification,
@@ -56,6 +56,7 @@ class Terms:
 
     Attributes:
         upper: A bound on the ceiling of whole maps, in place of the noise's own.
+        settled: Whether a ceiling was given, so that no slow method need look for a better bound.
         assumption: What the verdict must take on trust, or None.
         jitter: The rms error of each source's position along each axis, in pixels.
     """
@@ -64,6 +65,7 @@ class Terms:
     noise: Noise
     rule: RangeRule
     upper: Bound | None
+    settled: bool
     assumption: str | None
     jitter: float = 0.0
 
@@ -128,7 +130,7 @@ class _Case:
         doubts: Reasons why a gain cannot be certified, whatever the numbers say.
     """
 
-    measurement: Measurement
+    measurement: Performance
     bench: Bench
     terms: Terms
     function: Function | None
@@ -205,7 +207,7 @@ class _Case:
         if measurement.headline(certified).exceeds(1):
             nonlinear = past_oracle and self._is_nonlinear(certified)
             return "beyond-linear" if nonlinear else "better-linear-filter"
-        if Measured(2 - measurement.variance_ratio.resampled).mean(_or_all(certified)).exceeds(1):
+        if Resampled(2 - measurement.variance_ratio.resampled).mean(_or_all(certified)).exceeds(1):
             return "shrinkage"
         return "undecided" if self._shortage(certified) > 1 else "no-advantage"
 
@@ -311,7 +313,7 @@ class _Case:
         """The bound on any estimator's advantage. A claim of a gain calls for the slow one."""
         if isinstance(self.function, OracleFilter) and (known := self._detail("well_inferable")):
             upper: Bound | None = Bound(value=known, method="well-inferable bound")
-        elif slow and self.terms.upper is None and self._ceiling is not None:
+        elif slow and not self.terms.settled and self._ceiling is not None:
             upper = self._ceiling.upper
         else:
             upper = self.terms.upper or tightest_upper(self._evidence)

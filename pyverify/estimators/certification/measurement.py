@@ -6,14 +6,18 @@ independent group of maps. Any function of such arrays is resampled too.
 
 from dataclasses import dataclass
 from functools import cached_property
+
 import numpy as np
 from scipy import special
+
 from pyverify.core.estimate import Estimate, jackknife_error
 from pyverify.core.types import Booleans, Floats, Integers
-from pyverify.estimators.certification.result import RangeRule, Curves
-from pyverify.core.types import Floats
-from pyverify.estimators.certification.result import RangeRule, Status, Unbiasedness
-
+from pyverify.estimators.certification.result import (
+    AmplitudeCurves,
+    RangeRule,
+    Status,
+    Unbiasedness,
+)
 
 MIN_STEPS, MAX_STEPS = 4, 1001
 _QUARTERS = 4
@@ -24,7 +28,7 @@ _ROUNDING = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
-class Measured:
+class Resampled:
     """A resampled array, and an error from other causes."""
 
     resampled: Floats
@@ -45,10 +49,10 @@ class Measured:
         """Of a single number."""
         return Estimate(value=float(self.value), error=float(self.error))
 
-    def mean(self, chosen: Booleans) -> "Measured":
+    def mean(self, chosen: Booleans) -> "Resampled":
         """Over the chosen amplitudes."""
         systematic = np.broadcast_to(self.systematic, chosen.shape)[chosen].mean()
-        return Measured(self.resampled[:, chosen].mean(axis=1), systematic)
+        return Resampled(self.resampled[:, chosen].mean(axis=1), systematic)
 
     def margin(self, tests: int = 1) -> float:
         """How many errors are as rare in any of `tests` tests as 3 are in one."""
@@ -64,7 +68,7 @@ class Measured:
 
 
 @dataclass(frozen=True, eq=False)
-class Measurement:
+class Performance:
     """An estimator's answers.
 
     Attributes:
@@ -95,29 +99,29 @@ class Measurement:
         return np.maximum(spread * len(values) / (len(values) - 1), (1e-6 * self.sigma) ** 2)
 
     @cached_property
-    def bias(self) -> Measured:
+    def bias(self) -> Resampled:
         """g(A)."""
-        return Measured(self.means(self.estimates - self.amplitudes))
+        return Resampled(self.means(self.estimates - self.amplitudes))
 
     @cached_property
-    def variance(self) -> Measured:
+    def variance(self) -> Resampled:
         """V(A)."""
-        return Measured(self.variances(self.estimates))
+        return Resampled(self.variances(self.estimates))
 
     @cached_property
-    def slope(self) -> Measured:
+    def slope(self) -> Resampled:
         """1 + g′(A) by second-order differences. Its gap from a spline's counts as error."""
         from scipy import interpolate
 
         slope = 1 + np.gradient(self.bias.resampled, self.amplitudes, axis=1, edge_order=2)
         spline = 1 + interpolate.CubicSpline(self.amplitudes, self.bias.value)(self.amplitudes, 1)
-        return Measured(slope, np.abs(spline - slope[0]))
+        return Resampled(slope, np.abs(spline - slope[0]))
 
-    def advantage(self, reference: Floats | None = None) -> Measured:
+    def advantage(self, reference: Floats | None = None) -> Resampled:
         """(1 + g′)²·V_ref/V at each amplitude. The reference's outputs default to the filter's."""
         return self._advantage(self._reference(reference) / self.variance.resampled)
 
-    def headline(self, certified: Booleans, reference: Floats | None = None) -> Measured:
+    def headline(self, certified: Booleans, reference: Floats | None = None) -> Resampled:
         """The advantage averaged over the certified range.
 
         With no range, amplitudes count by their variance, so that one at which the estimator is
@@ -129,9 +133,9 @@ class Measurement:
         return self._advantage(pooled).mean(~certified)
 
     @cached_property
-    def variance_ratio(self) -> Measured:
+    def variance_ratio(self) -> Resampled:
         """V/V_MF."""
-        return Measured(self.variance.resampled / self._reference(None))
+        return Resampled(self.variance.resampled / self._reference(None))
 
     def certified(self, rule: RangeRule, *, hopeful: bool = False) -> Booleans:
         """The longest run of two or more amplitudes that pass the rule, or might with more maps."""
@@ -143,7 +147,7 @@ class Measurement:
         places = np.arange(len(passing))
         return np.asarray((start <= places) & (places < stop) & (stop - start > 1))
 
-    def curves(self) -> Curves:
+    def curves(self) -> AmplitudeCurves:
         """Each quantity and its error, as lists."""
         parts = {
             "bias": self.bias,
@@ -153,7 +157,7 @@ class Measurement:
         }
         values = {name: part.value.tolist() for name, part in parts.items()}
         errors = {f"{name}_error": part.error.tolist() for name, part in parts.items()}
-        return Curves(amplitude=self.amplitudes.tolist(), **values, **errors)
+        return AmplitudeCurves(amplitude=self.amplitudes.tolist(), **values, **errors)
 
     def _reference(self, outputs: Floats | None) -> Floats:
         if outputs is None and self.responses is not None:
@@ -161,22 +165,20 @@ class Measurement:
             return self.variances(misplaced / self.responses.mean())
         return self.variances((self.filtered if outputs is None else outputs)[:, None])
 
-    def _advantage(self, ratio: Floats) -> Measured:
+    def _advantage(self, ratio: Floats) -> Resampled:
         slope = self.slope
-        return Measured(
+        return Resampled(
             slope.resampled**2 * ratio, 2 * np.abs(slope.value) * slope.systematic * ratio[0]
         )
 
 
-
-
 def unbiasedness(
-    measurement: Measurement, rule: RangeRule, oracle: tuple[Floats, Floats] | None
+    measurement: Performance, rule: RangeRule, oracle: tuple[Floats, Floats] | None
 ) -> Unbiasedness:
     """Whether each kind holds. `oracle` is each map's latent, and that filter's output on it."""
     everywhere = np.ones(len(measurement.amplitudes), bool)
 
-    def status(*biases: Measured) -> Status:
+    def status(*biases: Resampled) -> Status:
         tolerance, tests = rule.bias * measurement.sigma, sum(x.value.size for x in biases)
         if any((np.abs(x.value) - x.margin(tests) * x.error > tolerance).any() for x in biases):
             return "fails"
@@ -190,7 +192,7 @@ def unbiasedness(
     )
 
 
-def _by_latent(measurement: Measurement, latents: Floats, oracle: Floats) -> list[Measured]:
+def _by_latent(measurement: Performance, latents: Floats, oracle: Floats) -> list[Resampled]:
     """The bias in each quarter of each entry. The oracle has none, so its scatter is taken out."""
     differences = measurement.estimates - measurement.amplitudes - oracle[:, None]
     biases = []
@@ -200,6 +202,6 @@ def _by_latent(measurement: Measurement, latents: Floats, oracle: Floats) -> lis
             if (inside := (quarter == label)[:, None]).sum() < _MIN_MAPS:
                 return []
             biases.append(
-                Measured(measurement.means(differences * inside) / measurement.means(1.0 * inside))
+                Resampled(measurement.means(differences * inside) / measurement.means(1.0 * inside))
             )
     return biases

@@ -29,7 +29,7 @@ class RangeRule(Parameters):
     errors: float = 2.0
 
 
-class Curves(Value):
+class AmplitudeCurves(Value):
     """One value for each amplitude, in the template's units. Errors are one standard error.
 
     Attributes:
@@ -142,7 +142,7 @@ class Certification(Record):
     design_ratio: float | None = None
     registration: str | None = None
     notes: list[str] = Field(default_factory=list)
-    curves: Curves
+    curves: AmplitudeCurves
 
     def in_words(self, assumption: str | None) -> str:
         """The verdict as a sentence or two, with what it takes on trust."""
@@ -152,8 +152,8 @@ class Certification(Record):
             what, unit = ("peaks", self.unit) if self.peak else ("amplitudes", "")
             unbiased = f"is unbiased for {what} from {low:.3g} to {high:.3g} {unit}".strip()
         gain = (
-            f"{1 - max(self.advantage.value, 1) ** -0.5:.0%} smaller errors than the matched filter "
-            f"(an advantage of {self.advantage} in variance)"
+            f"{1 - max(self.advantage.value, 1) ** -0.5:.0%} smaller errors than the matched "
+            f"filter (an advantage of {self.advantage} in variance)"
         )
         limit = self.upper and f"{self.upper} ({self.upper.method})"
         words = {

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pyverify.core.errors import InputError
-from pyverify.core.types import Floats, Integers
 from pyverify.core.threads import serial_blas
-from pyverify.estimators.certification.measurement import MAX_STEPS, MIN_STEPS, Measurement
+from pyverify.core.types import Floats, Integers
+from pyverify.estimators.certification.measurement import MAX_STEPS, MIN_STEPS, Performance
 from pyverify.noise.bench.base import MAX_MAPS, Bench
 
 COLUMNS = ("map", "amplitude", "estimate")
@@ -75,7 +75,7 @@ class Predictions:
         return cls(maps, amplitudes, estimates)
 
 
-def examine(table: Predictions, bench: Bench) -> tuple[Measurement, str | None]:
+def examine(table: Predictions, bench: Bench) -> tuple[Performance, str | None]:
     """The table on the bench's maps, and any reason to doubt that it was made on them.
 
     A table does not record its noise or its source, but its estimates betray both. The part of a
@@ -84,11 +84,15 @@ def examine(table: Predictions, bench: Bench) -> tuple[Measurement, str | None]:
     """
     filters = _ring_filters(bench)
     with serial_blas():
-        outputs = np.concatenate([np.tensordot(x, filters, ((1, 2, 3),) * 2) for _, x in bench.stream()])
+        outputs = np.concatenate(
+            [np.tensordot(x, filters, ((1, 2, 3),) * 2) for _, x in bench.stream()]
+        )
         faintest = table.estimates[:, np.abs(table.amplitudes).argmin()]
         centred, outputs = faintest - faintest.mean(), outputs - outputs.mean(axis=0)
         fit, _, rank, _ = np.linalg.lstsq(outputs, centred, rcond=1e-8)
-    measurement = Measurement(table.amplitudes, table.estimates, outputs[:, 0], bench.groups, bench.sigma)
+    measurement = Performance(
+        table.amplitudes, table.estimates, outputs[:, 0], bench.groups, bench.sigma
+    )
     count, doubt = len(faintest), None
     own = np.corrcoef(centred, outputs[:, 0])[0, 1] if centred.any() else 0.0
     if centred.any() and count > 4 * rank:

@@ -17,7 +17,7 @@ from pyverify.core.progress import track
 from pyverify.core.seeds import stream
 from pyverify.core.types import Floats, Integers
 from pyverify.estimators.base import Estimator
-from pyverify.estimators.certification.measurement import Measurement
+from pyverify.estimators.certification.measurement import Performance
 from pyverify.estimators.filters import OracleFilter
 from pyverify.noise.bench.base import Bench
 from pyverify.noise.model import draw_latents
@@ -30,7 +30,7 @@ _STRAIGHT = 1e-3
 """How far, in σ_MF, an estimate may lie from the line through its map's first and last."""
 
 
-def run_trial(estimator: Function, bench: Bench, amplitudes: Floats, jitter: float) -> Measurement:
+def run_trial(estimator: Function, bench: Bench, amplitudes: Floats, jitter: float) -> Performance:
     """The estimator's answers on each map at each amplitude. `jitter` misplaces each map's source.
 
     A filter's estimates lie on a straight line for each map. If the first maps show that at every
@@ -74,7 +74,7 @@ def run_trial(estimator: Function, bench: Bench, amplitudes: Floats, jitter: flo
     for number in [] if straight else abridged:
         answers[number] = ask(blocks[number], bench.read(blocks[number]), amplitudes)
     estimates, filtered = np.concatenate(answers), np.concatenate(outputs)
-    return Measurement(
+    return Performance(
         amplitudes, estimates, filtered, bench.groups, bench.sigma, responses if jitter else None
     )
 

@@ -143,7 +143,7 @@ class MapBench(Bench):
 
     def places(self) -> tuple[Dataset, Integers]:
         """The maps, and where each cutout's centre is."""
-        return self.maps, self.origins[self.numbers] + [0, *self.grid.centre]
+        return self.maps, self.origins[self.numbers] + np.array([0, *self.grid.centre], int)
 
     def _stored(self, indices: Integers) -> Floats:
         (ny, nx), maps = self.grid.shape, np.empty((len(indices), *self.weights.shape))
