@@ -19,12 +19,12 @@ from pyverify.core.lengths import to_pixels
 from pyverify.core.output import check_writable, guarding_inputs, replacing
 from pyverify.core.progress import watching
 from pyverify.core.types import Floats, Integers
-from pyverify.data.callables import load_callable
 from pyverify.data.dataset import Dataset
 from pyverify.data.documents import explaining
 from pyverify.data.reading import MapOptions
 from pyverify.data.shapes import TemplateLike
 from pyverify.data.tables import TABLE_ENDINGS, read_columns
+from pyverify.data.weights import load_callable
 from pyverify.estimators.base import Estimator, load_estimator
 from pyverify.estimators.certification.catalogued import Photometry
 from pyverify.estimators.certification.judge import (

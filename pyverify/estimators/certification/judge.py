@@ -207,7 +207,8 @@ class _Case:
         if measurement.headline(certified).exceeds(1):
             nonlinear = past_oracle and self._is_nonlinear(certified)
             return "beyond-linear" if nonlinear else "better-linear-filter"
-        if Resampled(2 - measurement.variance_ratio.resampled).mean(_or_all(certified)).exceeds(1):
+        lowered = (measurement.variance_ratio.resampled, measurement.slope.resampled)
+        if all(Resampled(2 - x).mean(_or_all(certified)).exceeds(1) for x in lowered):
             return "shrinkage"
         return "undecided" if self._shortage(certified) > 1 else "no-advantage"
 
