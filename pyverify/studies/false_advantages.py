@@ -39,7 +39,7 @@ _SETTINGS: dict[Case, _Setting] = {
         "red-white", EXTENDED, "Each map's mean is subtracted, and the template keeps its own."
     ),
     "no-floor": _Setting(
-        "red", COMPACT, "Without a floor, a filter is compared with one on a narrower band."
+        "red", COMPACT, "Without a floor, a filter is compared with one that keeps fewer scales."
     ),
     "rounding": _Setting("red", COMPACT, "The rounding error of float32 maps is taken for noise."),
     "edges": _Setting(

@@ -111,7 +111,7 @@ def test_a_leak_on_maps_is_impossible_once_their_noise_is_declared():
 def test_the_filter_of_several_bands_is_unbiased_and_ignores_the_null(cutout):
     model = pyverify.model("herschel", shape=(32, 32), null="1,1,1").surrogate()
     matched = train("matched", model, "compact", cutout=cutout)
-    result = certify(lambda maps: matched(maps), model, "compact", cutout=cutout, count=2000)
+    result = certify(lambda maps: matched(maps), model, "compact", cutout=cutout)
     assert (result.verdict, result.advantage.value) == ("no-advantage", pytest.approx(1))
     assert result.curves.variance[0] == pytest.approx(matched.card.sigma_mf**2, rel=0.1)
     start = 16 - (cutout or 32) // 2
