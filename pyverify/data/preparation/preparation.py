@@ -140,7 +140,9 @@ class Preparation:
         values: dict[str, Any] = {**card, **arrays}
         values |= {name: tuple(x) for name, x in card.items() if name.endswith("shape")}
         values["table"] = real + 1j * imaginary if len(real) > 1 else real
-        values["processing"] = Processing(**card["processing"])
+        values["processing"] = Processing(
+            **card["processing"] | {"slants": tuple(card["processing"]["slants"])}
+        )
         values["findings"] = tuple(Finding(**finding) for finding in card["findings"])
         return cls(**values)
 
@@ -159,7 +161,7 @@ class Preparation:
         grid = (
             Grid(shape) if self.periodic or shape == self.shape else prewhitening.fast_grid(shape)
         )
-        modes = fft.rfft2(filtered, grid.shape)
+        modes: Complexes = fft.rfft2(filtered, grid.shape)
         modes = self._finish(modes, grid) if table else self._notched(modes, grid)
         values = fft.irfft2(modes, grid.shape, overwrite_x=True)[..., :ny, :nx]
         return np.multiply(values, known[:, None], dtype=np.float32)
