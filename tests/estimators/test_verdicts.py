@@ -97,9 +97,11 @@ def test_a_table_of_another_template_claims_no_gain(name, made, tmp_path):
     assert any("another --template" in note for note in result.notes)
 
 
-def test_a_table_of_a_true_gain_is_beyond_linear():
+def test_a_true_gain_is_undecided_on_few_maps_and_beyond_linear_in_a_table():
     model = small("confusion-beam", 24)
     score = train("score", model, "extended", effort="quick")
+    verdicts = {certify(score, model, count=30, seed=seed).verdict for seed in range(8)}
+    assert "undecided" in verdicts <= {"undecided", "uncertified"}
     table = predictions(lambda maps, _: score(maps), model, "extended", 1000, steps=6)
     assert certify(table, model, "extended").verdict == "beyond-linear"
 
@@ -224,7 +226,10 @@ def test_amplitudes_far_apart_cannot_certify_a_gain():
     def snapping(maps):
         return 0.8 * matched(maps) + 0.2 * step * np.round(matched(maps) / step)
 
-    result = certify(snapping, model, "extended", count=1000, amplitudes="0:20sigma:5")
+    bound = ceiling(model, "extended", rungs=["linear"], effort="quick")
+    result = certify(
+        snapping, model, "extended", count=1000, amplitudes="0:20sigma:5", ceiling=bound
+    )
     assert result.verdict in ("uncertified", "impossible")
     assert result.band is None
 
