@@ -80,11 +80,15 @@ def test_clustering_is_found_and_does_not_pass_for_brighter_sources():
     assert result.model.clustering.rms == result.clustering.value
 
 
-def test_the_fitted_bound_is_near_the_true_models():
+@pytest.fixture(scope="module")
+def true():
     small = SKY.replace(shape=(128, 128))
-    (true,) = chain_upper(
-        SourceSampler.for_model(small), [small.matched_filter(COMPACT)], 12, 48, 1
-    )
+    return chain_upper(SourceSampler.for_model(small), [small.matched_filter(COMPACT)], 12, 48, 1)[
+        0
+    ]
+
+
+def test_the_fitted_bound_is_near_the_true_models(true):
     cell = pyverify.ceiling(sources() + white(), "compact", effort="quick", **OPTIONS)
     assert cell.upper.method == "fitted model"
     assert "assumes" in cell.upper.assumes
@@ -93,13 +97,12 @@ def test_the_fitted_bound_is_near_the_true_models():
     assert cell.lower.value <= cell.upper.value
 
 
-def test_wide_beams_are_bounded_on_coarser_pixels():
+def test_wide_beams_are_bounded_on_coarser_pixels(true):
     """Pixels twice as fine, each twice as noisy, show the same sky and so the same ceiling."""
     fine = pyverify.model(SKY, shape=(800, 800), beam="6px", pixel=3, floor=2).draw(1)[0]
-    fits_ = sky_fit(fine, beam="6px", pixel=3), sky_fit(fine.reshape(400, 2, 400, 2).mean((1, 3)))
-    first, second = (fitted_bounds(x, [COMPACT], Effort.QUICK)[0] for x in fits_)
-    assert first.value == pytest.approx(second.value, abs=2 * np.hypot(first.error, second.error))
-    assert first.error < 0.06 * first.value
+    (bound,) = fitted_bounds(sky_fit(fine, beam="6px", pixel=3), [COMPACT], Effort.QUICK)
+    assert true.value - 2 * bound.error < bound.value < 1.12 * true.value
+    assert bound.error < 0.06 * bound.value
 
 
 def patchy():

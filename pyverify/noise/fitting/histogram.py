@@ -138,7 +138,7 @@ class Histogram:
 
     def expected(self, parameters: Floats) -> Floats:
         """The pixels in each bin."""
-        return np.asarray(self._law(parameters)[0] * self.observed.sum())
+        return np.asarray(self._law(parameters)[0] * self.observed.sum() - _RARE)
 
     def clustered(self, parameters: Floats, clustering: Clustering) -> Self:
         """The same histogram, if sources with about those counts cluster so.
