@@ -182,6 +182,10 @@ def _check(
         for k in range(work.size):
             work[k] = jitter[sample[k]]
         least = _quantile(work, 0.5) / 4
+        if seen % _MEMORY == 0 and least > 0:
+            # The shared factor is free, and would drift out of range in a million frames.
+            jitter /= 4 * least
+            least = 0.25
         for k in range(work.size):
             ratio = (slopes[sample[k]] - last[sample[k]]) ** 2 / max(jitter[sample[k]], least)
             work[k] = ratio if ratio < LARGEST else 1.0
