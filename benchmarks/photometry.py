@@ -1,6 +1,6 @@
 """What `stack`, `measure` and `filter` gain, whether their errors cover, and their speed.
 
-    python -m benchmarks.photometry [gain coverage measure peers bands speed memory] [--full]
+    python -m benchmarks.photometry [gain habit coverage measure peers bands speed memory] [--full]
 
 Sources are put into the Herschel field in PYVERIFY_TEST_DATA at random places between pixels.
 Without it, a simulated field with confusion stands in. `--full` runs more trials.
@@ -79,9 +79,7 @@ def gain():
     print(
         "Faint stacks, 0.3 dex of scatter: the matched filter's mean square error over each one's"
     )
-    (image, valid, areas), rng = field(), np.random.default_rng(1)
-    habits = Habits(image, valid, BEAM)
-    limits = np.array([2, 3, 5]) * habits.apply(image, habits.point)[areas["blank sky"]].std()
+    (image, _, areas), rng = field(), np.random.default_rng(1)
     for shape, mean, count, area in [
         ("point", 0.02, 300, "blank sky"),
         ("point", 0.1, 300, "blank sky"),
@@ -90,7 +88,7 @@ def gain():
         ("60 arcsec", 0.02, 100, "blank sky"),
         ("60 arcsec", 0.1, 100, "blank sky"),
     ]:
-        errors, fwhm, unit = [], SHAPES[shape][1], sigma(shape)
+        errors, unit = [], sigma(shape)
         groups = min(50, 30000 // count) if shape == "point" else 25
         for _ in range((1500 if FULL else 200) // groups // (1 + count // 1000)):
             places = [scattered(areas[area], count, rng) for _ in range(groups)]
@@ -105,7 +103,17 @@ def gain():
             f"  {shape}, {count} members of {mean} sigma, {area}: stack {ratio(linear, own)}; "
             f"against sigma_MF²/N {unit**2 / count / np.mean(own**2):.2f} ({len(own)} stacks)"
         )
-    for shape, (_, fwhm) in SHAPES.items():
+
+
+def habit():
+    print("Gains in variance for a very faint stack, from the variance of every position")
+    (image, valid, areas), rng = field(), np.random.default_rng(1)
+    habits = Habits(image, valid, BEAM)
+    limits = np.array([2, 3, 5]) * habits.apply(image, habits.point)[areas["blank sky"]].std()
+    for shape, (template, fwhm) in SHAPES.items():
+        rows = np.transpose(scattered(areas["blank sky"], 600, rng))
+        found = pyverify.stack(image, rows, template=template, beam=f"{BEAM}px")
+        print(f"  {shape}: stack {(found.matched_peak.error / found.peak.error) ** 2:.2f}")
         # A faint stack's variance is one position's, over the square of the response.
         area, step = areas["blank sky"], 0.2 * sigma(shape)
         plain = habits.apply(image, habits.matched(image, fwhm))[area]
@@ -368,8 +376,10 @@ def memory():
             print(f"{command} on 8192² with 10⁶ rows: {run}", flush=True)
 
 
-PARTS = {part.__name__: part for part in (gain, coverage, measure, peers, bands, speed, memory)}
+PARTS = {
+    part.__name__: part for part in (gain, habit, coverage, measure, peers, bands, speed, memory)
+}
 
 if __name__ == "__main__":
-    for part in [name for name in sys.argv[1:] if name != "--full"] or ["gain", "peers"]:
+    for part in [name for name in sys.argv[1:] if name != "--full"] or ["gain", "habit", "peers"]:
         PARTS[part]()

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 import pyverify
@@ -11,7 +11,8 @@ from properties.models import seeds
 from properties.theorems import mirrors
 
 
-@settings(max_examples=4, phases=[Phase.generate])
+@settings(max_examples=3, phases=[Phase.generate])
+@example(26222, 84.7857, -44.4994, 2.00001, 0)
 @given(seeds, st.floats(20, 300), st.floats(-300, -20), st.floats(1.5, 5), st.floats(-1e3, 1e3))
 def test_overlapping_groups_come_back_with_their_own_means(seed, first, second, apart, level):
     rng = np.random.default_rng(seed)

@@ -181,19 +181,21 @@ def stack_groups(
     means = []
     for k in range(len(linear)):
         comb = noise.comb(k)
-        own = plain = noise.errors(k, comb, whole, quiet.modes)
+        own = plain = noise.errors(k, comb, whole, quiet.modes, start[k])
         value, weight, bias, doubtful, nulls = float(linear[k]), 0.0, 0.0, False, quiet.nulls[:, k]
         if score is not None and tried[k]:
             response = np.float32(seen[k] + score.trusted[k] * score.response.slope(comb))
             change = float(start[k] + score.field.total[k] / response)
             bias = score.response.bias(value + change, scatter)
             scored = score.field.modes / response
-            weight, bias, doubtful = noise.blend(k, comb, whole, quiet, scored, change, bias)
+            weight, bias, doubtful = noise.blend(
+                k, comb, whole, quiet, scored, change, start[k], bias
+            )
             del scored
             mixed = whole.mixed(1 - weight, score.field, weight / float(response))
             calm = score.field.modes * np.float32(weight * math.sqrt(seen[k]) / response)
             calm += np.float32(1 - weight) * quiet.modes
-            own = noise.errors(k, comb, mixed, calm)
+            own = noise.errors(k, comb, mixed, calm, (1 - weight) * start[k])
             value += weight * change
             nulls = (1 - weight) * nulls + weight / response * score.field.nulls[:, k]
             del mixed, calm
@@ -292,18 +294,20 @@ class _Noise:
         return total
 
     def errors(
-        self, k: int, comb: Complexes, field: _Field, calm: Complexes
+        self, k: int, comb: Complexes, field: _Field, calm: Complexes, moved: float
     ) -> tuple[float, float]:
         """Group k's errors on the mean of its members, and on that of their population.
 
-        `calm` is the field without bright objects, and gives the noise. What the blocks show
-        beyond that is put down to bright objects, as far as shifted positions would meet them too,
-        and the rest to the scatter of the fluxes. That scatter moves the mean of the members only
-        because they count unequally: overlapping ones count twice, and shallow ones less.
+        `calm` is the field without bright objects, and gives the noise. Those objects `moved` the
+        mean. That, or what the blocks show beyond the noise, is an error as far as shifted
+        positions would meet the objects too. The rest is put down to the scatter of the fluxes,
+        which moves the mean of the members only because they count unequally: overlapping ones
+        count twice, and shallow ones less.
         """
         noise = self.covariance(comb, calm) / self.quiet_share
         total = self._widened(k, field.terms, noise)
-        variance = min(total, max(noise, self.covariance(comb, field.modes)))
+        variance = max(total, noise + moved**2)
+        variance = min(variance, max(noise, self.covariance(comb, field.modes)))
         if total > variance:
             joint, scene = self._joint, self._joint.scene
             sources = scene.model(joint.points, joint.inverse[k, joint.labels])
@@ -314,7 +318,7 @@ class _Noise:
             # Members that overlap by chance are in the noise already.
             crowding = len(joint.points) * scene.beam_area / scene.known.sum()
             variance += (total - variance) * np.clip(unequal * (1 + crowding) - crowding, 0, 1)
-        return math.sqrt(variance), math.sqrt(total)
+        return math.sqrt(variance), math.sqrt(max(total, variance))
 
     def _widened(self, k: int, terms: Floats, variance: float) -> float:
         """Group k's variance, with what its sums over blocks show beyond it and beyond chance.
@@ -342,12 +346,17 @@ class _Noise:
         quiet: _Field,
         scored: Complexes,
         change: float,
+        moved: float,
         bias: float,
     ) -> tuple[float, float, bool]:
         """The weight w of a step D, the bias that is left, and whether D itself cost weight."""
-        steady = self.covariance(comb, scored - quiet.modes) / self.quiet_share
-        step = scored - whole.modes
-        gain, spread = -self.covariance(comb, whole.modes, step), self.covariance(comb, step)
+        step = scored - quiet.modes
+        steady = self.covariance(comb, step) / self.quiet_share
+        gain = -self.covariance(comb, quiet.modes, step) / self.quiet_share
+        # Passing over bright objects is a gain only as far as these positions have met any.
+        step = np.subtract(scored, whole.modes, out=step)
+        met = min(max(self.covariance(comb, step) - steady, 0), moved**2)
+        gain, spread = gain + met, steady + met
         z = abs(change) / math.sqrt(max(steady, 1e-30))
         if z > _DOUBT:
             z = min(z, self._significance(k, comb, step, change))

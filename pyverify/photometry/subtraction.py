@@ -5,6 +5,7 @@ and be masked as bright objects. So they are fitted and taken out, and the maps 
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
 
@@ -20,6 +21,7 @@ from pyverify.photometry.points import Points, inverse
 from pyverify.photometry.scene import Scene
 
 _REGULAR = 12
+_DOMINANT = 0.3
 _BRIGHT = (5.0, 8.0, 8.0)
 _NEGLIGIBLE = 0.02
 """In each round, sources stay in if they are under that many σ, and add less than this part to
@@ -55,18 +57,50 @@ def fit_on_noise(
 
     `places` are the rows' map, x and y.
     """
-    try:
-        scene, refusal = Scene.of(maps, template, preparation), None
-    except InputError as error:
-        # The sources may be the cause. A first guess needs no mask and no inferred filter.
-        refusal = error
+    contaminant: Floats | None = None
+
+    def guess(sources: Planes | None) -> Kind:
+        """A guess at the sources needs no mask, and no filter that they may have simulated."""
+        scene = Scene.of(replace(maps, unfiltered=True), template, preparation, sources, None)
+        return fitted(_unnotched(scene, scene.place(*places), sources), scene.place(*places))
+
+    def attempt(taken: Floats | None) -> tuple[Kind, InputError | None]:
+        """Fit the maps less that canvas. The sources in them may be the cause of a refusal."""
+        if contaminant is not None:
+            taken = contaminant if taken is None else taken + contaminant
+        sources = None if taken is None else _Canvas(taken, corners, maps.values.shape)
         try:
-            scene = Scene.of(replace(maps, unfiltered=True), template, preparation, threshold=None)
-        except InputError:
-            raise error from None
-    scene = _unnotched(scene, scene.place(*places), None)
-    fit = fitted(scene, scene.place(*places))
-    removed = np.zeros(len(fit.sources[0]))
+            scene = Scene.of(maps, template, preparation, sources)
+            scene = _unnotched(scene, scene.place(*places), sources)
+        except InputError as error:
+            try:
+                return guess(sources), error
+            except InputError:
+                raise error from None
+        fit = fitted(scene, scene.place(*places))
+        filtered = (scene.prepared.preparation.transfer(scene.stamp_grid) < 1).any()
+        if filtered and _share(fit.scene, *fit.sources) > _DOMINANT:
+            return guess(sources), InputError(
+                f"the catalogue's sources outshine the noise of {maps.name}, whose spectrum shows "
+                "a filter, so the two cannot be told apart. Give --transfer, or --unfiltered"
+            )
+        if sources is not None:
+            sources.release()
+        return fit, None
+
+    fit, refusal = attempt(None)
+    corners, removed = fit.scene.corners, np.zeros(len(fit.sources[0]))
+    if maps.null is not None and preparation is None:
+        # A bright contaminant cannot leak in, but it would change the estimate of the noise.
+        swapped = replace(maps, sed=maps.null, null=maps.sed)
+        with suppress(InputError):
+            other = fitted(Scene.of(swapped, template), fit.sources[0])
+            points, amplitudes = other.sources
+            if _outshine(other.scene, points, amplitudes, _BRIGHT[0]):
+                contaminant = _painted(other.scene, points, amplitudes * other.scene.sigma)
+            del other
+        if contaminant is not None:
+            fit, refusal = attempt(None)
     more, extra = fit.sources[0][:0], removed[:0]
     for bright in _BRIGHT:
         scene, (points, amplitudes) = fit.scene, fit.sources
@@ -75,24 +109,28 @@ def fit_on_noise(
         moved, sizes = fit.displacements(removed / scene.sigma)
         more, extra = more.joined(moved), np.r_[extra, sizes * scene.sigma]
         removed += amplitudes * scene.sigma
-        points, amplitudes = points.joined(more), np.r_[removed, extra]
-        grid = scene.stamp_grid
-        shown = scene.prepared.shown(template, grid)
-        modes = scene.spread(grid.inverse(shown))
-        modes *= points.comb(amplitudes, scene.shape)
-        sources = _Canvas(inverse(modes, scene.shape), scene.corners, maps.values.shape)
-        del scene, fit, modes
-        scene, refusal = Scene.of(maps, template, preparation, sources), None
-        scene = _unnotched(scene, scene.place(*places), sources)
-        sources.release()
+        points, amplitudes, grid = points.joined(more), np.r_[removed, extra], scene.stamp_grid
+        shown, taken = scene.prepared.shown(template, grid), _painted(scene, points, amplitudes)
+        del scene, fit
+        fit, refusal = attempt(taken)
+        del taken
         # The filter that is inferred now may differ from the one that the sources were given.
+        scene = fit.scene
         if (change := shown - scene.prepared.shown(template, grid)).any():
             modes = scene.spread(grid.inverse(scene.whiten(change, grid)))
             scene.values[:] += inverse(modes * points.comb(amplitudes, scene.shape), scene.shape)
-        fit = fitted(scene, scene.place(*places))
+            fit = fitted(scene, scene.place(*places))
     if refusal is not None:
         raise refusal
     return fit, removed / fit.scene.sigma
+
+
+def _painted(scene: Scene, points: Points, amplitudes: Floats) -> Floats:
+    """Sources on the canvas as the maps show them, for amplitudes in units of the template's."""
+    grid = scene.stamp_grid
+    modes = scene.spread(grid.inverse(scene.prepared.shown(scene.template, grid)))
+    modes *= points.comb(amplitudes, scene.shape)
+    return inverse(modes, scene.shape)
 
 
 def _unnotched(scene: Scene, rows: Points, sources: Planes | None) -> Scene:
@@ -109,10 +147,18 @@ def _unnotched(scene: Scene, rows: Points, sources: Planes | None) -> Scene:
 
 
 def _outshine(scene: Scene, points: Points, amplitudes: Floats, bright: float) -> bool:
-    if not 0 < (largest := np.abs(amplitudes).max()) <= bright:
-        return bool(largest)
-    filtered = inverse(scene.filtered(scene.model(points, amplitudes)), scene.shape)
-    return float(np.vdot(filtered, filtered)) > _NEGLIGIBLE * int(scene.known.sum())
+    largest = float(np.abs(amplitudes).max())
+    return largest > bright or (largest > 0 and _share(scene, points, amplitudes) > _NEGLIGIBLE)
+
+
+def _share(scene: Scene, points: Points, amplitudes: Floats) -> float:
+    """What those sources add to the variance of the filtered map, over the noise's.
+
+    Sources that were masked when the noise was measured are left out.
+    """
+    unmasked = amplitudes * ~points.nearest(scene.bright)
+    filtered = inverse(scene.filtered(scene.model(points, unmasked)), scene.shape)
+    return float(np.vdot(filtered, filtered)) / int(scene.known.sum())
 
 
 @dataclass(eq=False)

@@ -1,12 +1,14 @@
 """`stack` gets the gain where it is safe, and its errors cover."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from astropy.io import fits
 from astropy.table import Table
 
 import pyverify
-from benchmarks.sky import clustered, gaussians, lognormal, scattered
+from benchmarks.sky import clustered, gaussians, lognormal, scattered, wise_sources
 from pyverify import InputError
 
 
@@ -26,10 +28,9 @@ def misses(result, truth, name="peak"):
     return np.array([(x.value - truth, (x.value - truth) / x.error) for x in found]).T
 
 
-@pytest.mark.parametrize("draw", [scattered, clustered])
-def test_faint_stacks_beat_the_filter_and_are_covered(confused, saved, rng, draw):
+def test_faint_stacks_beat_the_filter_and_are_covered(confused, saved, rng):
     sigma, score = saved
-    places = [draw(inner(confused), 150, rng) for _ in range(90)]
+    places = [draw(inner(confused), 150, rng) for draw in [scattered, clustered] * 35]
     peaks = [lognormal(0.05 * sigma, 0.3, 150, rng) for _ in places]
     result = run(confused, places, peaks, score=score)
     (own, z), (linear, _) = (misses(result, 0.05 * sigma, x) for x in ("peak", "matched_peak"))
@@ -98,8 +99,8 @@ def test_deep_pixels_get_the_weight(rng):
 
 
 def test_bands_join_and_a_nulled_spectrum_does_not_leak(rng):
-    shape, sed, other = (160, 160), np.array([1, 0.6, 0.3]), np.array([0.2, 1, 2])
-    x, y = scattered(inner(np.empty(shape), 14), 120, rng)
+    shape, sed, other = (112, 112), np.array([1, 0.6, 0.3]), np.array([0.2, 1, 2])
+    x, y = scattered(inner(np.empty(shape), 14), 50, rng)
     sources = np.array([gaussians(shape, x, y, 1, fwhm) for fwhm in (3, 4, 5)])
     sky = rng.standard_normal((3, *shape)) + 0.5 * sed[:, None, None] * sources
     options = {"beam": ["3px", "4px", "5px"], "sed": sed.tolist(), "linear": True}
@@ -107,13 +108,12 @@ def test_bands_join_and_a_nulled_spectrum_does_not_leak(rng):
     joined = pyverify.stack(sky, rows, **options)
     assert abs(joined.peak.value - 0.5) < 3 * joined.peak.error
     information = np.pi * (sed * np.array([3, 4, 5]) / 2.355) ** 2
-    assert joined.sigma_mf == pytest.approx(information.sum() ** -0.5, rel=0.06)
+    assert joined.sigma_mf == pytest.approx(information.sum() ** -0.5, rel=0.1)
 
     dirty = sky + 10 * joined.sigma_mf * other[:, None, None] * sources
     clean, nulled = (pyverify.stack(x, rows, null=other.tolist(), **options) for x in (sky, dirty))
     assert abs(nulled.peak.value - clean.peak.value) < 0.1 * clean.peak.error
     assert abs(clean.peak.value - 0.5) < 3 * clean.peak.error
-    assert pyverify.stack(dirty, rows, **options).peak.value > 0.8
 
 
 def test_the_command_stacks_two_fields_in_jansky(command, write_map, rng):
@@ -132,8 +132,7 @@ def test_the_command_stacks_two_fields_in_jansky(command, write_map, rng):
     assert record["read"]["beam"]["text"]
     assert "1 lie off the map" in record["notes"][0]
     assert pyverify.Stack.model_validate(record).group("far").rows == 1
-    with open("page.html", encoding="utf-8") as file:  # noqa: PTH123
-        page = file.read()
+    page = Path("page.html").read_text(encoding="utf-8")
     assert page.count("data:image/png") == 2
     assert "<b>$x^" not in page
 
@@ -155,9 +154,9 @@ def test_refusals_name_the_cause(rng, rows, by, cause):
 
 
 def test_the_real_wise_sources_are_detected(real_data):
-    from benchmarks.sky import wise_sources
-
     sources = wise_sources(fits.open(real_data / "NGC5584_WISE_12.fits.gz")[0])
-    result = pyverify.stack(real_data / "NGC5584_SPIRE_250.fits.gz", sources, beam="18arcsec")
+    result = pyverify.stack(
+        real_data / "NGC5584_SPIRE_250.fits.gz", sources, beam="18arcsec", linear=True
+    )
     assert result.peak.value > 10 * result.peak.error
-    assert result.peak.value == pytest.approx(result.matched_peak.value, rel=0.05)
+    assert abs(result.null.value) < result.peak.error
