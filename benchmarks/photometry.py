@@ -113,10 +113,10 @@ def habit():
     for shape, (template, fwhm) in SHAPES.items():
         rows = np.transpose(scattered(areas["blank sky"], 600, rng))
         found = pyverify.stack(image, rows, template=template, beam=f"{BEAM}px")
-        print(f"  {shape}: stack {(found.matched_peak.error / found.peak.error) ** 2:.2f}")
         # A faint stack's variance is one position's, over the square of the response.
         area, step = areas["blank sky"], 0.2 * sigma(shape)
         plain = habits.apply(image, habits.matched(image, fwhm))[area]
+        print(f"  {shape}: stack, by its error, {plain.var() / 600 / found.peak.error**2:.2f}")
         sets = [apart(area, 4 * fwhm, rng) for _ in range(4)]
         gains = []
         for limit in limits:
@@ -132,8 +132,7 @@ def habit():
         density = np.mean(np.abs(plain - np.median(plain)) < 0.1 * plain.std()) / 0.2
         print(
             f"  {shape}: subtracting sources over 2, 3, 5 sigma {np.round(gains, 2)}; median stack "
-            f"{4 * density**2:.2f}; their matched filter's error over ours "
-            f"{plain.std() / sigma(shape):.3f}"
+            f"{4 * density**2:.2f}"
         )
 
 
@@ -240,7 +239,7 @@ def photutils_peaks(image, x, y):
     model = CircularGaussianPSF(fwhm=BEAM)
     model.x_0.fixed = model.y_0.fixed = True
     fit = PSFPhotometry(model, 11, grouper=SourceGrouper(6))
-    found = fit(image, init_params=Table({"x": x, "y": y, "flux": np.ones(len(x))}))
+    found = fit(image, init_params=Table({"x": x, "y": y, "flux": np.full(len(x), 37.1)}))
     return np.asarray(found["flux_fit"]) / (2 * np.pi * (BEAM / 2.355) ** 2)
 
 

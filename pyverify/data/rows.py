@@ -51,7 +51,9 @@ def read_rows(path: Path) -> tuple[list[Row], str]:
         delimiter = _delimiter(lines)
         if delimiter == " ":
             lines = [" ".join(line.split()) for line in lines]
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=False)
+        reader = csv.reader(
+            (f"{x}\n" for x in lines), delimiter=delimiter, skipinitialspace=True, strict=False
+        )
         rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except (OSError, csv.Error) as error:
         raise InputError(f"cannot read {path}: {error}", path) from error

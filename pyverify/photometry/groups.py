@@ -177,11 +177,13 @@ def stack_groups(
     if tried.any() or scoring.required:
         residual -= joint.model(start * tried)
         score = _Score.of(noise, scene, residual, scoring)
+    del residual, noise.scale
 
     means = []
     for k in range(len(linear)):
         comb = noise.comb(k)
-        own = plain = noise.errors(k, comb, whole, quiet.modes, start[k])
+        calm, anywhere = (noise.covariance(comb, x.modes) for x in (quiet, whole))
+        own = plain = noise.errors(k, whole.terms, calm, anywhere, start[k])
         value, weight, bias, doubtful, nulls = float(linear[k]), 0.0, 0.0, False, quiet.nulls[:, k]
         if score is not None and tried[k]:
             response = np.float32(seen[k] + score.trusted[k] * score.response.slope(comb))
@@ -192,13 +194,13 @@ def stack_groups(
                 k, comb, whole, quiet, scored, change, start[k], bias
             )
             del scored
-            mixed = whole.mixed(1 - weight, score.field, weight / float(response))
-            calm = score.field.modes * np.float32(weight * math.sqrt(seen[k]) / response)
-            calm += np.float32(1 - weight) * quiet.modes
-            own = noise.errors(k, comb, mixed, calm, (1 - weight) * start[k])
+            shares = np.array([1 - weight, weight / response])
+            calm = noise.variance(comb, shares * [1, seen[k] ** 0.5], quiet, score.field)
+            anywhere = noise.variance(comb, shares, whole, score.field)
+            terms = shares[0] * whole.terms + shares[1] * score.field.terms
+            own = noise.errors(k, terms, calm, anywhere, (1 - weight) * start[k])
             value += weight * change
             nulls = (1 - weight) * nulls + weight / response * score.field.nulls[:, k]
-            del mixed, calm
         means.append(
             Mean(
                 value=value,
@@ -232,11 +234,6 @@ class _Field:
     nulls: Floats
     modes: Complexes
 
-    def mixed(self, share: float, other: "_Field", others: float) -> "_Field":
-        """That much of this field, and that much of the other."""
-        names = ("total", "terms", "nulls", "modes")
-        return _Field(*(share * getattr(self, x) + others * getattr(other, x) for x in names))
-
 
 class _Noise:
     """Variances of sums over the catalogue."""
@@ -246,8 +243,8 @@ class _Noise:
         self._joint, self._shifts, self.points = joint, shifts, points
         information = scene.information()
         self._information = points.nearest(information).astype(float)
-        self._scale = np.divide(scene.known, np.sqrt(information, out=information), out=information)
-        self._scale /= math.sqrt(scene.known.sum() * scene.known.size)
+        self.scale = np.divide(scene.known, np.sqrt(information, out=information), out=information)
+        self.scale /= math.sqrt(scene.known.sum() * scene.known.size)
         self.quiet_share = max(scene.mask("quiet").sum() / scene.known.sum(), 0.05)
         side = max(scene.spacing, math.sqrt(scene.known.sum() / 256))
         self._blocks = [self._numbered(3 * scene.width), self._numbered(side)]
@@ -271,7 +268,7 @@ class _Noise:
         total = joint.inverse @ joint.sums(terms)
         terms -= self._information * self.share(terms)[joint.labels]
         plane = inverse(modes, shape)
-        plane *= self._scale
+        plane *= self.scale
         return _Field(total, terms, nulls @ joint.inverse.T, forward(plane))
 
     def _influence(self, k: int) -> Floats:
@@ -286,34 +283,41 @@ class _Noise:
     ) -> float:
         """Of the sums over two fields, or the variance of one, over all shifts of the comb."""
         second, total = first if second is None else second, 0.0
-        twice = np.where(2 * np.arange(comb.shape[1]) % self._scale.shape[1] == 0, 1.0, 2.0)
+        twice = np.where(2 * np.arange(comb.shape[1]) % self._joint.scene.shape[1] == 0, 1.0, 2.0)
         for start in range(0, len(comb), 256):
             rows = slice(start, start + 256)
             cross = first[rows].real * second[rows].real + first[rows].imag * second[rows].imag
             total += float((power(comb[rows]) * cross).sum(axis=0, dtype=float) @ twice)
         return total
 
+    def variance(self, comb: Complexes, shares: Floats, *fields: _Field) -> float:
+        """Of the sum over a mix of two fields."""
+        first, second = (field.modes for field in fields)
+        own, others = (self.covariance(comb, x) for x in (first, second))
+        cross = self.covariance(comb, first, second)
+        return float(shares @ np.array([[own, cross], [cross, others]]) @ shares)
+
     def errors(
-        self, k: int, comb: Complexes, field: _Field, calm: Complexes, moved: float
+        self, k: int, terms: Floats, calm: float, anywhere: float, moved: float
     ) -> tuple[float, float]:
         """Group k's errors on the mean of its members, and on that of their population.
 
-        `calm` is the field without bright objects, and gives the noise. Those objects `moved` the
-        mean. That, or what the blocks show beyond the noise, is an error as far as shifted
-        positions would meet the objects too. The rest is put down to the scatter of the fluxes,
-        which moves the mean of the members only because they count unequally: overlapping ones
-        count twice, and shallow ones less.
+        `calm` is the variance over all shifts without bright objects, and `anywhere` is that with
+        them. Those objects `moved` the mean. That, or what the blocks show beyond the noise, is an
+        error as far as shifted positions would meet the objects too. The rest is put down to the
+        scatter of the fluxes, which moves the mean of the members only because they count
+        unequally: overlapping ones count twice, and shallow ones less.
         """
-        noise = self.covariance(comb, calm) / self.quiet_share
-        total = self._widened(k, field.terms, noise)
+        noise = calm / self.quiet_share
+        total = self._widened(k, terms, noise)
         variance = max(total, noise + moved**2)
-        variance = min(variance, max(noise, self.covariance(comb, field.modes)))
+        variance = min(variance, max(noise, anywhere))
         if total > variance:
             joint, scene = self._joint, self._joint.scene
             sources = scene.model(joint.points, joint.inverse[k, joint.labels])
             weights = scene.read(scene.filtered(sources), joint.points)
             own = joint.counted[joint.kept] & (joint.labels == k)
-            squares = field.terms**2
+            squares = terms**2
             unequal = (weights - own / own.sum()) ** 2 @ squares / (weights**2 @ squares)
             # Members that overlap by chance are in the noise already.
             crowding = len(joint.points) * scene.beam_area / scene.known.sum()

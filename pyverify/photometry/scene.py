@@ -100,7 +100,8 @@ class Scene:
         cell = np.array(maps.shape) + math.ceil(4 * width)
         across = math.ceil(math.sqrt(len(maps)))
         corners = np.column_stack(np.divmod(np.arange(len(maps)), across)) * cell
-        shape = [fft.next_fast_len(int(n), real=True) for n in corners.max(axis=0) + cell]
+        ny, nx = (corners.max(axis=0) + cell).tolist()
+        shape = fft.next_fast_len(ny), fft.next_fast_len(nx, real=True)
         values = np.zeros((len(maps.bands) - (maps.null is not None), *shape), np.float32)
         masks, weights = np.zeros((4, *shape), bool), None
         for part in prepared.fields(keep_sources=True, halo=_HALO):

@@ -162,7 +162,7 @@ class Scorer:
         part, place = scene.sample(self.side)
         owners = np.roll(self.owners, [-(own.start // self.side) for own in place], axis=(0, 1))
         scorer = type(self)(self.side, self.context, self.bands, owners, self.scores)
-        return scorer, part, values[:, *place], (place[0].start, place[1].start)
+        return scorer, part, values[:, *place].copy(), (place[0].start, place[1].start)
 
     def state(self) -> tuple[str, dict[str, Any]]:
         """The header and the arrays from which `restore` rebuilds it."""
