@@ -236,7 +236,10 @@ def photutils_peaks(image, x, y):
     from astropy.table import Table
     from photutils.psf import CircularGaussianPSF, PSFPhotometry, SourceGrouper
 
-    model = CircularGaussianPSF(fwhm=BEAM)
+    class Beam(CircularGaussianPSF):
+        fit_deriv = None  # Its own divides by the flux, and fails where a step passes through 0.
+
+    model = Beam(fwhm=BEAM)
     model.x_0.fixed = model.y_0.fixed = True
     fit = PSFPhotometry(model, 11, grouper=SourceGrouper(6))
     found = fit(image, init_params=Table({"x": x, "y": y, "flux": np.full(len(x), 37.1)}))

@@ -188,7 +188,8 @@ def stack_groups(
         if score is not None and tried[k]:
             response = np.float32(seen[k] + score.trusted[k] * score.response.slope(comb))
             change = float(start[k] + score.field.total[k] / response)
-            bias = score.response.bias(value + change, scatter)
+            # A score that reads low must not earn weight by it, so the larger mean is taken.
+            bias = score.response.bias(max(value + change, value + start[k], key=abs), scatter)
             scored = score.field.modes / response
             weight, bias, doubtful = noise.blend(
                 k, comb, whole, quiet, scored, change, start[k], bias
