@@ -66,9 +66,35 @@ def jobs():
     yield Job("`load_ceilings`", None, "load_ceilings('stored.json')")
     for file, label in (("few", "60 maps of 48 × 70"), ("survey", "one map of 1500 × 1100")):
         yield Job(
-            f"`ceiling`, quick, {label}",
-            f"ceiling {file}.npy --beam 5px --effort quick",
-            f"ceiling('{file}.npy', beam='5px', effort='quick')",
+            f"`ceiling`, lower bound, {label}",
+            f"ceiling {file}.npy --beam 5px --maps-only",
+            f"ceiling('{file}.npy', beam='5px', maps_only=True)",
+        )
+    for file, label, rows in (("field", "420 × 380", 500), ("survey", "1500 × 1100", 20000)):
+        maps, call = f"{file}.npy --beam 5px", f"'{file}.npy', '{file}.csv', beam='5px'"
+        yield Job(
+            f"`stack`, {label}, {rows} rows", f"stack {maps} --at {file}.csv", f"stack({call})"
+        )
+        yield Job(
+            f"`measure`, {label}, {rows} rows",
+            f"measure {maps} --at {file}.csv -o fluxes.csv",
+            f"measure({call})",
+        )
+        yield Job(
+            f"`measure --linear`, {label}, {rows} rows",
+            f"measure {maps} --at {file}.csv -o fluxes.csv --linear",
+            f"measure({call}, linear=True)",
+            f"forced_photometry('{file}.npy', '{file}.csv')",
+        )
+        yield Job(
+            f"`filter`, {label}",
+            f"filter {maps} -o filtered.fits",
+            f"filter('{file}.npy', beam='5px')",
+        )
+        yield Job(
+            f"`fit`, {label}",
+            f"fit {maps} --pixel 4arcsec -o fitted.toml",
+            f"fit('{file}.npy', beam='5px', pixel='4arcsec')",
         )
     for file, label in (("few", "60 maps of 48 × 70"), ("many", "4000 maps of 90 × 110")):
         yield Job(
@@ -139,9 +165,13 @@ def write_inputs(folder):
     for file, count, shape in (
         ("few", 60, (48, 70)),
         ("many", 4000, (90, 110)),
+        ("field", 1, (420, 380)),
         ("survey", 1, (1500, 1100)),
     ):
         np.save(folder / file, pyverify.model("confusion", shape=shape).draw(count))
+    for file, rows, sides in (("field", 500, (380, 420)), ("survey", 20000, (1100, 1500))):
+        places = rng.uniform(20, np.subtract(sides, 20), (rows, 2))
+        np.savetxt(folder / f"{file}.csv", places, "%.2f", ",", header="x,y", comments="")
     np.save(folder / "narrow", rng.standard_normal((330, 97)))
     np.save(folder / "wide", rng.standard_normal((7000, 2100)))
     sparse.save_npz(folder / "band", banded_operator(rng, 41000, 17000, 20))
@@ -151,6 +181,8 @@ def write_inputs(folder):
 
 # Each is run once, untimed, before the first job that has its word in its name.
 PREPARATIONS = {
+    "`stack`": "stack field.npy --beam 5px --at field.csv",
+    "`measure`": "measure field.npy --beam 5px --at field.csv -o fluxes.csv",
     "certificate": "observe narrow.npy --noise 0.01 --certificate proof",
     "`prove`": "prove",
     "`observe`": "observe narrow.npy --noise 0.01",

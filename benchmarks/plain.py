@@ -94,3 +94,19 @@ def observe(file):
     operator = np.load(file) / 0.01
     values, vectors = np.linalg.eigh(operator.T @ operator)
     return np.linalg.norm(operator, axis=0), vectors**2 @ (values / (1 + values)), values < 1
+
+
+def photutils_peaks(image, x, y, fwhm=3.0):
+    """photutils' forced fit of a Gaussian at each position, with neighbours fitted together."""
+    from astropy.table import Table
+    from photutils.psf import CircularGaussianPSF, PSFPhotometry, SourceGrouper
+
+    model = CircularGaussianPSF(fwhm=fwhm)
+    model.x_0.fixed = model.y_0.fixed = True
+    fit = PSFPhotometry(model, 11, grouper=SourceGrouper(6))
+    found = fit(image, init_params=Table({"x": x, "y": y, "flux": np.full(len(x), 37.1)}))
+    return np.asarray(found["flux_fit"]) / (2 * np.pi * (fwhm / 2.355) ** 2)
+
+
+def forced_photometry(file, catalogue):
+    photutils_peaks(np.load(file)[0], *np.loadtxt(catalogue, delimiter=",", skiprows=1).T, 5.0)
