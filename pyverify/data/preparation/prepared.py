@@ -213,6 +213,10 @@ class Prepared:
 
     def tiles(self, width: float, pixels: int, seed: int) -> Tiles:
         """Independent tiles with about `pixels` pixels in all, for sources up to `width` across."""
+        # A whitened source is at least as wide as the finest scale that is kept.
+        grid = Grid(self.preparation.filter_shape)
+        share = grid.total(np.asarray(self.preparation.kept(grid).any(axis=0))) / grid.size
+        width = max(width, float(np.sqrt(np.pi / share)))
         parts, reader = (
             [self._cut(self._pieces, self._whitened, width)],
             self._cleaner.reader.fork(),
