@@ -138,7 +138,8 @@ class _Grounds:
         upper = np.array([[test.upper[j] for test in view] for view in self._brackets])
         if band:
             lower, upper = upper * (1 + band), lower * (1 - band)
-        fails, passes = lower[0] > tests.allowed[:, j], (upper < tests.allowed[:, j]).all(axis=1)
+        fails = lower[0] > tests.allowed[:, j]
+        passes = np.asarray((upper < tests.allowed[:, j]).all(axis=1))
         above = [test.above[:, j] for view in self._brackets for test in view]
         found = {}
         if fails.any():
@@ -176,7 +177,7 @@ class _Grounds:
         ends = np.ldexp(outwards, exponents - _ERROR_DIGITS)
         for j in np.flatnonzero(self.specified.signal & (ends[0] > 0)).tolist():
             states = [plain.below[:, j], plain.above[:, j]]
-            states = states[: 2 - np.array_equal(*states)]
+            states = states[: 2 - np.array_equal(states[0], states[1])]
             yield line("error", chain([j], pairs(ends[:, j]), *map(witness, states)))
 
     def faint(self, vectors: Floats) -> list[Floats]:

@@ -17,7 +17,7 @@ from scipy import sparse
 from pyverify.core.errors import InputError, unknown_name
 from pyverify.core.types import Booleans, Floats, Integers
 from pyverify.observability.calibration import noise_limits
-from pyverify.observability.inputs import Matrix, in_use
+from pyverify.observability.inputs import Matrix, in_use, is_sparse
 from pyverify.observability.instrument import best_storage, dark_limit
 
 KINDS = ("linear", "intensity")
@@ -138,8 +138,7 @@ class Instrument:
 
 def most_frames(operator: Matrix) -> int:
     """How many frames a certificate can hold for the operator that is typed."""
-    entries = operator.nnz if sparse.issparse(operator) else np.count_nonzero(operator)
-    return int(max(1, MOST_ENTRIES // max(entries, operator.shape[0])))
+    return int(max(1, MOST_ENTRIES // max(_entries(operator), operator.shape[0])))
 
 
 def dyadic(values: ArrayLike) -> tuple[Integers, Integers]:
@@ -218,13 +217,16 @@ def _frames(frame: ArrayLike, typed: Matrix) -> Floats:
 
 def _columns(name: str, matrix: Any) -> Matrix:
     """The matrix by columns, with each column's rows in order and no stored zero."""
-    is_sparse: bool = sparse.issparse(matrix)
-    if not is_sparse:
+    if not is_sparse(matrix):
         matrix = np.asarray(matrix)
     if matrix.ndim != 2 or 0 in matrix.shape:
         raise InputError(f"the {name} must be a matrix, not of shape {matrix.shape}")
-    _check_entries(name, matrix.nnz if is_sparse else np.count_nonzero(matrix))
-    if is_sparse:
+    if (entries := _entries(matrix)) > MOST_ENTRIES:
+        raise InputError(
+            f"a certificate holds at most {MOST_ENTRIES:,} non-zero entries, "
+            f"and this {name} has {entries:,}"
+        )
+    if is_sparse(matrix):
         listed = matrix.tocoo()
         values, places = listed.data, listed.coords
     else:
@@ -236,12 +238,8 @@ def _columns(name: str, matrix: Any) -> Matrix:
     return columns
 
 
-def _check_entries(name: str, entries: int) -> None:
-    if entries > MOST_ENTRIES:
-        raise InputError(
-            f"a certificate holds at most {MOST_ENTRIES:,} non-zero entries, "
-            f"and this {name} has {entries:,}"
-        )
+def _entries(matrix: Matrix) -> int:
+    return int(matrix.nnz if is_sparse(matrix) else np.count_nonzero(matrix))
 
 
 def _keeping(matrix: Matrix, kept: Booleans) -> Matrix:

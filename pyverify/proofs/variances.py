@@ -54,7 +54,7 @@ class Whitened:
             sizes = best_storage(sizes @ best_storage(abs(instrument.modes)))
         self._rounding = 4 * np.finfo(float).eps * np.sqrt(sum(instrument.masked.shape))
         self._sizes = scaled(sizes, *factors)
-        self._triangle = np.linalg.qr(densified(self._matrix), mode="r")
+        self._triangle = np.asarray(np.linalg.qr(densified(self._matrix), mode="r"))
 
     def bracket(self, ridge: Floats) -> Bracket:
         """The bounds under this ridge."""
@@ -89,11 +89,11 @@ class Whitened:
     def _shortened(self, columns: Floats, ridge: Floats) -> tuple[Floats, Floats]:
         """The columns with only the digits they need, in the coefficients' units and in steps."""
         diagonal = (self._triangle**2).sum(axis=0) + ridge
-        bits = min(53, _SPARE_BITS + int(np.log2((diagonal / ridge).max())))
-        weighed = abs(columns) * np.sqrt(diagonal)[:, None]
-        units = np.outer(self._step, self._step)
-        fractions, exponents = np.frexp(columns * units * (weighed > weighed.max(axis=0) / 2**bits))
-        states = np.ldexp(np.rint(np.ldexp(fractions, bits)), exponents - bits)
+        bits = min(60, _SPARE_BITS + int(np.log2((diagonal / ridge).max())))
+        scales, units = np.sqrt(diagonal)[:, None], np.outer(self._step, self._step)
+        largest = (abs(columns) * scales).max(axis=0)
+        places = np.frexp(largest / scales * units)[1] - bits
+        states = np.ldexp(np.rint(np.ldexp(columns * units, -places)), places)
         return states, states / units
 
 
