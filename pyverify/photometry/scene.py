@@ -37,6 +37,7 @@ _FATAL = {
     "scales": "each map was divided by its own scatter or range, so they have lost their unit",
 }
 _STAMP = 1024
+_CORE = 0.998
 _HALO = 64
 _LEVEL_WIDTHS = 16
 _SCORE_MARGIN = 3
@@ -57,6 +58,7 @@ class Scene:
         corners: The (y, x) at which each map starts.
         width: The source's FWHM in pixels, in the band where it is widest.
         spacing: Of the mesh on which the sky level is fitted, in pixels.
+        cover: Each pixel's weight in the level of the `known` area, or None if all have 1.
     """
 
     prepared: Prepared
@@ -70,6 +72,7 @@ class Scene:
     corners: Integers
     width: float
     spacing: float
+    cover: Floats | None = None
     _levels: dict[Area, list[Level]] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -197,6 +200,19 @@ class Scene:
         """The modes of t on the canvas."""
         return self.spread(self.stamp_grid.inverse(self._stamp) * self.sigma)
 
+    @cached_property
+    def _filter(self) -> Complexes:
+        """The conjugate modes of t without its far wings, which hold no information.
+
+        They would carry a bright object's flux far across the map, past the sky level's fit.
+        """
+        grid = self.stamp_grid
+        stamps, radius = grid.inverse(self._stamp) * self.sigma, np.hypot(*grid.offsets)
+        within = np.cumsum(np.bincount(radius.astype(int).ravel(), (stamps**2).sum(axis=0).ravel()))
+        reach = max(3 * self.width, 1.5 * float(np.argmax(within > _CORE)))
+        modes = self.spread(stamps * np.clip(3 - 2 * radius / reach, 0, 1))
+        return np.asarray(np.conjugate(modes, out=modes))
+
     def mask(self, area: Area) -> Booleans:
         """The pixels of that area."""
         if area == "trusted":
@@ -208,6 +224,26 @@ class Scene:
         inner = ndimage.minimum_filter(self.known | self.filled, 2 * _SCORE_MARGIN + 1, mode="wrap")
         return np.asarray(inner & self.mask("quiet"))
 
+    def covered_by(self, rows: Points) -> Self:
+        """With bright objects in the sky level just as far as those positions cover them.
+
+        Random positions must average to 0. Those that land on bright objects read high, and the
+        level must make up for that. For a catalogue that avoids the objects, it must not.
+        """
+        objects, count = ndimage.label(self.bright & self.known)
+        if not count:
+            return self
+        quiet, counts = self.mask("quiet"), np.zeros(self.shape, np.float32)
+        np.add.at(counts, rows.pixels(self.shape), 1)
+        density = Level(quiet.astype(np.float32), 2 * self.spacing)(counts * quiet)
+        on = np.nonzero(objects)
+        held, due = (np.bincount(objects[on], np.maximum(x[on], 0)) for x in (counts, density))
+        avoided = (due >= 4) & (held < due / 4)
+        share = min(held[~avoided].sum() / max(due[~avoided].sum(), 1e-9), 1)
+        cover = np.ones(self.shape, np.float16)
+        cover[on] = np.where(avoided, held / np.maximum(due, 4), share)[objects[on]]
+        return replace(self, cover=cover)
+
     def model(self, points: Points, amplitudes: Floats | float) -> Floats:
         """Whitened sources of those amplitudes, as (band, y, x)."""
         return inverse(self.source * points.comb(amplitudes, self.shape), self.shape)
@@ -215,6 +251,8 @@ class Scene:
     def levelled(self, values: Floats, area: Area) -> Floats:
         """The values less the sky level, which is fitted in that area."""
         weights = self._weights(area)
+        if area == "known" and self.cover is not None:
+            weights = np.multiply(weights, self.cover, dtype=np.float32)
         if area not in self._levels:
             self._levels[area] = [Level(own.astype(np.float32), self.spacing) for own in weights]
         result, levels = np.empty_like(values), self._levels[area]
@@ -234,11 +272,8 @@ class Scene:
         values *= self._weights(area)
         modes = forward(values)
         del values
-        # Conjugating twice in place spares a copy of the source.
-        np.conjugate(modes, out=modes)
-        modes *= self.source
-        total = modes[0] if len(modes) == 1 else modes.sum(axis=0)
-        return np.asarray(np.conjugate(total, out=total))
+        modes *= self._filter
+        return np.asarray(modes[0] if len(modes) == 1 else modes.sum(axis=0))
 
     def read(self, modes: Complexes, points: Points) -> Floats:
         """The map with those modes, at those positions."""
@@ -277,6 +312,7 @@ class Scene:
             known=known,
             filled=self.filled[place],
             bright=self.bright[place],
+            cover=None,
         )
         return part, place
 

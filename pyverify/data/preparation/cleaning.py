@@ -26,6 +26,7 @@ from pyverify.data.preparation import depth, pixels
 from pyverify.data.preparation.findings import Finding, plural
 from pyverify.data.preparation.prewhitening import Processing, clear, remove_offsets
 from pyverify.data.preparation.repeats import Likeness, Seen, near_copies
+from pyverify.data.preparation.spectrum import fringes, slanted_stripes, striped
 from pyverify.data.preparation.tiles import MAX_WHOLE_PIXELS, MIN_GROUPS, extract
 
 Origin = tuple[int, int, int]
@@ -165,6 +166,7 @@ class Cleaner:
         rim: The blocks, `block` pixels wide, in which the maps are apodised.
         planes: Whether each piece loses its own least-squares plane.
         subtract: A model of the sky that the caller wants taken off.
+        waves: The frequencies of the fringes that each piece loses.
     """
 
     reader: Reader
@@ -178,6 +180,7 @@ class Cleaner:
     block: int
     planes: bool
     subtract: Planes | None
+    waves: tuple[tuple[float, float], ...] = ()
     findings: list[Finding] = field(default_factory=list)
 
     @classmethod
@@ -199,6 +202,7 @@ class Cleaner:
         stack = len(pieces.values) >= MIN_GROUPS and area <= MAX_WHOLE_PIXELS and reader.whole
         steps = np.array([pixels.quantum(band) for band in bands])
         found = [_find_processing(band, step) for band, step in zip(bands, steps, strict=True)]
+        means, rows, columns, scales = np.any(found, axis=0)
         findings = _pixel_findings(reader, pieces)
         _subtract(pieces, subtract)
         offset = _shared_pattern(pieces.values, findings, whole=reader.whole)
@@ -210,7 +214,7 @@ class Cleaner:
             stack=stack,
             threshold=None if stack or wraps else threshold,
             steps=steps,
-            processing=Processing(*map(bool, np.any(found, axis=0))),
+            processing=Processing(bool(means), bool(rows), bool(columns), bool(scales)),
             offset=offset,
             rim=rim,
             block=block,
@@ -242,7 +246,7 @@ class Cleaner:
     def batches(self, halo: int) -> Iterator[list[Origin]]:
         """The origins of all the dataset's pieces, in their own order, a few at a time."""
         reader = self.reader
-        origins = ((index, *place) for index in range(len(reader.maps)) for place in reader.places)
+        origins = ((index, y, x) for index in range(len(reader.maps)) for y, x in reader.places)
         size = max(1, 2**20 // ((reader.shape[0] + halo) * (reader.shape[1] + halo)))
         while batch := list(itertools.islice(origins, size)):
             yield batch
@@ -292,7 +296,9 @@ class Cleaner:
         sigmas, threshold = self._significance(pieces), self.threshold
         objects = self._mask(pieces, sigmas, threshold)
         if pieces.sources.mean() > 0.02:
-            present = ~ndimage.binary_opening(~pieces.usable(keep_sources=True), np.ones((1, 5, 5)))
+            present = ~ndimage.binary_opening(
+                ~pieces.usable(keep_sources=True), np.ones((1, 5, 5), bool)
+            )
             enough = min(_ENOUGH_PIXELS, clear(present, _LOST).sum() / 3)
             while clear(present & ~pieces.sources, _LOST).sum() < enough:
                 threshold *= 2
@@ -331,19 +337,33 @@ class Cleaner:
         if self.stack:
             return self
         values = np.where(pieces.usable()[:4, None], pieces.values[:4], np.nan).swapaxes(0, 1)
-        rows = any(_striped(band) for band in values)
-        columns = any(_striped(band.swapaxes(1, 2)) for band in values)
+        rows = any(striped(band) for band in values)
+        columns = any(striped(band.swapaxes(1, 2)) for band in values)
         if rows or columns:
             lines = " and ".join(["rows"] * rows + ["columns"] * columns)
             text = f"The {lines} have offsets of their own, which were taken off noise and source."
             self.findings.append(Finding(step="offsets", text=text))
-        before = self.processing
+        slants = tuple(slanted_stripes(values[0, 0]))
+        if slants:
+            angles = " and ".join(f"{np.degrees(angle):.1f}°" for angle in slants)
+            text = f"Took stripes at {angles} from the x axis off noise and source."
+            self.findings.append(Finding(step="offsets", text=text))
+        before = replace(self.processing, slants=slants)
         after = replace(before, rows=before.rows or rows, columns=before.columns or columns)
-        return replace(self, processing=after)
+        if waves := tuple(fringes(values[0, 0])):
+            periods = " and ".join(f"{1 / np.hypot(*wave):.3g}" for wave in waves)
+            text = f"Subtracted fringes with a period of {periods} px."
+            self.findings.append(Finding(step="lines", text=text))
+        return replace(self, processing=after, waves=waves)
 
     def _destripe(self, pieces: Pieces) -> None:
+        for wave in self.waves:
+            for values, usable in zip(pieces.values, pieces.usable(), strict=True):
+                _remove_wave(values, usable, wave)
         if not self.stack:
-            remove_offsets(pieces.values, pieces.usable(), replace(self.processing, means=False))
+            remove_offsets(
+                pieces.values, pieces.usable(), replace(self.processing, means=False, slants=())
+            )
 
 
 def in_band(maps: Dataset, band: int) -> str:
@@ -413,24 +433,6 @@ def _find_processing(fields: Floats, step: float) -> tuple[bool, bool, bool, boo
     return means, level(some.reshape(-1, nx)), level(some.swapaxes(1, 2).reshape(-1, ny)), scales
 
 
-def _striped(fields: Floats) -> bool:
-    """Whether the quarters of each row of fields (n, y, x) share most of their offset."""
-    _, ny, nx = fields.shape
-    if min(ny, nx) < 96:
-        return False
-    top = max(ny - 512, 0) // 2
-    bends = np.diff(fields[:, top : top + 512, : nx // 4 * 4], 2, axis=1).reshape(-1, 4, nx // 4)
-    known = np.isfinite(bends)
-    good = (known.sum(axis=2) >= nx // 16)[:, 1:3].all(axis=1)
-    if good.sum() < 64:
-        return False
-    left, right = (
-        bends[good, half].mean(axis=(1, 2), where=known[good, half]) for half in np.s_[:2, 2:]
-    )
-    shared, own = pixels.robust_sigma(left + right), pixels.robust_sigma(left - right)
-    return shared**2 > (2 + 20 / np.sqrt(good.sum())) * own**2
-
-
 def _shared_pattern(values: Floats, findings: list[Finding], *, whole: bool) -> Floats:
     """The mean of all the maps if they share a pattern, and else roughly each band's level."""
     level = np.array([pixels.sample_values(x).mean() for x in values.swapaxes(0, 1)])[:, None, None]
@@ -469,6 +471,15 @@ def _find_rim(reader: Reader, fields: Floats, findings: list[Finding]) -> tuple[
         text = "The maps fade out towards their edge, so that apodised rim was left out."
         findings.append(Finding(step="rim", text=text))
     return rim, block
+
+
+def _remove_wave(values: Floats, known: Booleans, frequency: tuple[float, float]) -> None:
+    """Subtract from each band (band, y, x) the plane wave that best fits its known pixels."""
+    y, x = np.ogrid[: known.shape[0], : known.shape[1]]
+    phase = 2 * np.pi * (frequency[0] * y + frequency[1] * x)
+    terms = np.array([np.cos(phase), np.sin(phase)])
+    amounts = np.linalg.lstsq(terms[:, known].T, values[:, known].T)[0]
+    values -= np.tensordot(amounts.T, terms, 1)
 
 
 def _remove_plane(values: Floats, known: Booleans) -> None:

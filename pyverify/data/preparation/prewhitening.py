@@ -38,12 +38,23 @@ class Processing:
     Attributes:
         means, rows, columns: Whether those offsets were subtracted, by the user or here.
         scales: Whether it was divided by its own scatter or range.
+        slants: The angles, in radians from +x towards +y, of other lines that lose their offsets.
     """
 
     means: bool = False
     rows: bool = False
     columns: bool = False
     scales: bool = False
+    slants: tuple[float, ...] = ()
+
+
+UNPROCESSED = Processing()
+
+
+def slanted_lines(y: Integers, x: Integers, angle: float) -> Integers:
+    """The number, from 0, of the strip at that angle in which each pixel lies. It is ½ px wide."""
+    lines = np.rint(2 * (y * np.cos(angle) - x * np.sin(angle))).astype(np.int64)
+    return np.asarray(lines - lines.min())
 
 
 def remove_offsets(values: Floats, known: Booleans, processing: Processing) -> None:
@@ -53,6 +64,13 @@ def remove_offsets(values: Floats, known: Booleans, processing: Processing) -> N
     for axis in axes * (3 if len(axes) > 1 else 1):
         total = values.sum(axis, where=known[:, None], keepdims=True)
         values -= total / np.maximum(known[:, None].sum(axis, keepdims=True), 1)
+    for angle in processing.slants * (3 if len(processing.slants) > 1 else 1):
+        y, x = np.ogrid[: known.shape[1], : known.shape[2]]
+        lines = slanted_lines(y, x, angle)
+        for index, band in np.ndindex(values.shape[:2]):
+            own, size = lines[known[index]], lines.max() + 1
+            total = np.bincount(own, values[index, band][known[index]], size)
+            values[index, band] -= (total / np.maximum(np.bincount(own, minlength=size), 1))[lines]
 
 
 def fit_taps(
@@ -60,7 +78,7 @@ def fit_taps(
     radius: int,
     rng: np.random.Generator,
     wanted: Sequence[Booleans] | None = None,
-    processing: Processing | None = None,
+    processing: Processing = UNPROCESSED,
 ) -> Floats:
     """The symmetric taps H that minimise ½ E|H ⋆ d|² − ⟨log det H̃⟩_k, a convex problem.
 
@@ -70,7 +88,7 @@ def fit_taps(
     y, x = np.mgrid[-radius : radius + 1, -radius : radius + 1]
     half = (np.hypot(y, x) <= radius + 0.5) & ((y > 0) | ((y == 0) & (x >= 0)))
     dy, dx, bands = y[half], x[half], fields.shape[1]
-    centres = np.flatnonzero(clear(np.isfinite(fields).all(axis=1), radius))
+    centres = np.flatnonzero(clear(np.asarray(np.isfinite(fields).all(axis=1)), radius))
     if len(centres) < 10 * len(dy):
         raise InputError(
             f"too little data: only {len(centres)} pixels lie more than {radius} px from every "
@@ -86,10 +104,10 @@ def fit_taps(
     weights = FIT_GRID.multiplicity.ravel() / FIT_GRID.size
 
     index, row, column = np.unravel_index(centres[:, 0], fields[:, 0].shape)
-    lines = [index * fields.shape[2] + row, index * fields.shape[3] + column]
-    lines = (
-        list(itertools.compress(lines, (processing.rows, processing.columns))) if processing else []
-    )
+    lines: list[Integers] = []
+    lines += [row] * processing.rows + [column] * processing.columns
+    lines += [slanted_lines(row, column, angle) for angle in processing.slants]
+    lines = [index * (own.max() + 1) + own for own in lines]
 
     taps, earlier = np.zeros((bands, bands, *y.shape)), np.empty((len(centres), 0))
     known = np.empty((0, 0))
@@ -126,7 +144,7 @@ def _group_means(values: Floats, labels: Integers) -> Floats:
 
 def apply_taps(fields: Floats, taps: Floats) -> tuple[Floats, Booleans]:
     """The filtered fields, and where the taps reach no gap or edge. Elsewhere the result is 0."""
-    present = np.isfinite(fields).all(axis=1)
+    present = np.asarray(np.isfinite(fields).all(axis=1))
     known, values = clear(present, taps.shape[-1] // 2), np.where(present[:, None], fields, 0)
     if taps.shape[-1] == 1:
         return np.einsum("ab,nbyx->nayx", taps[..., 0, 0], values), known
@@ -181,7 +199,7 @@ def small_holes(present: Booleans, reach: int, *, every: bool = False) -> Boolea
     if holes.sum() * (2 * reach + 1) ** 2 < _WORTH_FILLING * present.sum():
         return holes & False
     left, possible = (clear(x, reach).sum() for x in (present, present | holes))
-    return holes & (left < (1 - _WORTH_FILLING) * possible)
+    return holes & bool(left < (1 - _WORTH_FILLING) * possible)
 
 
 def interpolate_holes(fields: Floats, holes: Booleans) -> None:
@@ -222,11 +240,14 @@ def fill_holes(
     level = _local_rms(start, known & ~holes)
     gradient = convolve(counted(level * rng.standard_normal(fields.shape)) - start, back=True)[free]
     direction, change, trial = gradient, np.zeros(len(gradient)), np.zeros(fields.shape)
+    # Beside an edge few outputs see a hole, so it is tied loosely to its guess.
+    spreads = np.nanvar(fields[:, :, ::3, ::3], axis=(0, 2, 3), keepdims=True)
+    ties = (~known[:, None] * (0.1 / spreads))[free]
     for _ in range(_SOLVER_STEPS):
         if not (size := gradient @ gradient):
             break
         trial[free] = direction
-        product = convolve(counted(convolve(trial)), back=True)[free]
+        product = convolve(counted(convolve(trial)), back=True)[free] + ties * direction
         length = size / (direction @ product)
         change += length * direction
         gradient = gradient - length * product
@@ -285,7 +306,7 @@ class _Convolution:
         self._single = taps_transfer(taps[0], self._grid) if len(taps) == 1 else None
 
     def __call__(self, values: Floats, *, back: bool = False) -> Floats:
-        modes = fft.rfft2(values, self._grid.shape)
+        modes: Complexes = fft.rfft2(values, self._grid.shape)
         if self._single is not None:
             modes *= self._single
         else:
