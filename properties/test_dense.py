@@ -28,8 +28,8 @@ def test_the_ceiling_equals_its_quadrature_under_any_preprocessing(mixture, matr
     template = rng.standard_normal(2)
     result = dense_ceiling(mixture, matrix, template, rng)
     exact = mixture_rule(mixture, np.eye(2)).ceiling(template)
-    assert result.eta.value == pytest.approx(exact, abs=allowance(result.eta) + ACCURACY)
-    assert 1 - ACCURACY <= exact <= result.well_inferable + ACCURACY
+    assert result.lower.value == pytest.approx(exact, abs=allowance(result.lower) + ACCURACY)
+    assert 1 - ACCURACY <= exact <= result.details.well_inferable + ACCURACY
 
 
 @mirrors("ceiling_eq_one_iff", "one_le_mean_mul_mean_inv", "well_inferable_bound")
@@ -41,13 +41,13 @@ def test_preprocessing_moves_no_closed_form_and_a_gaussian_has_no_headroom(mixtu
 
     variance = 1 / (template @ np.linalg.solve(np.tensordot(weights, covariances, 1), template))
     known = variance * np.linalg.solve(covariances, template) @ template
-    assert result.sigma_mf**2 == pytest.approx(variance, rel=1e-6)
-    assert result.well_inferable == pytest.approx(weights @ known, rel=1e-6)
-    assert result.oracle == pytest.approx(1 / (weights @ (1 / known)), rel=1e-6)
-    assert 1 - 1e-6 <= result.oracle <= result.well_inferable + 1e-6
-    assert 1 - allowance(result.eta) - 1e-6 <= result.eta.value <= result.well_inferable
+    assert result.details.sigma_mf**2 == pytest.approx(variance, rel=1e-6)
+    assert result.details.well_inferable == pytest.approx(weights @ known, rel=1e-6)
+    assert result.details.one_source == pytest.approx(1 / (weights @ (1 / known)), rel=1e-6)
+    assert 1 - 1e-6 <= result.details.one_source <= result.details.well_inferable + 1e-6
+    assert 1 - allowance(result.lower) - 1e-6 <= result.lower.value <= result.details.well_inferable
     if len(weights) == 1:
-        assert (result.eta.value, result.eta.error) == pytest.approx((1, 0), abs=1e-6)
+        assert (result.lower.value, result.lower.error) == pytest.approx((1, 0), abs=1e-6)
 
 
 @mirrors("well_inferable_bound", "latent_is_not_always_inferred")
@@ -56,6 +56,6 @@ def test_preprocessing_moves_no_closed_form_and_a_gaussian_has_no_headroom(mixtu
 def test_the_error_covers_a_latent_that_is_seldom_mistaken(law, size, rng):
     amplitudes, weights = law.quadrature(1)
     mixture = amplitudes[:, None, None] ** 2 * np.eye(size), weights
-    eta = dense_ceiling(mixture, np.eye(size), rng.standard_normal(size), rng).eta
+    eta = dense_ceiling(mixture, np.eye(size), rng.standard_normal(size), rng).lower
     exact = amplitude_ceiling(amplitudes, weights, size)
     assert eta.value == pytest.approx(exact, abs=allowance(eta) + 1e-6)

@@ -305,10 +305,10 @@ MUTANTS = (
         "stein",
     ),
     Mutant(
-        "cascade steps the wrong way",
+        "cascade's weights on the wrong features",
         "score/cascade.py",
-        "mix = (steps(matrix, vector)[best] * scale)",
-        "mix = (-steps(matrix, vector)[best] * scale)",
+        "mix[:, 1:].reshape(",
+        "mix[:, :0:-1].reshape(",
         "cascade::the_cascade_comes_near_the_information_and_never_passes_it",
         "rung_at_score",
     ),
