@@ -148,6 +148,14 @@ MUTANTS = (
         "handing_over_only_raises_bound",
     ),
     Mutant(
+        "complete-data bound from half the modes",
+        "noise/modelled.py",
+        "matched.gain(1 / np.where(",
+        "matched.gain(0.5 / np.where(",
+        "mixture::the_ceiling_lies_between_one_and_each_upper_bound",
+        "information_ordering",
+    ),
+    Mutant(
         "oracle averages information",
         "noise/bounds/channels.py",
         "1 / np.sum(weights / (information + rest))",
@@ -252,8 +260,8 @@ MUTANTS = (
         "noise/bounds/chains.py",
         "(above - width, above)",
         "(above + width, above)",
-        "chains::short_chains_bracket_the_exact_ceiling",
-        "information_ordering",
+        "chains::chains_that_never_move_give_the_complete_data_bound",
+        "two_chain_bound",
     ),
     # The ladder
     Mutant(
