@@ -17,6 +17,7 @@ from pyverify.core.estimate import Estimate
 from pyverify.core.output import replacing
 from pyverify.core.page import write_page
 from pyverify.core.summary import Summary, Table
+from pyverify.data.catalogues import inert
 
 _SECTIONS: dict[str, Callable[[Cells[Any]], Section]] = {
     "ceiling": ceilings.section,
@@ -68,10 +69,8 @@ def _flat(row: Row) -> dict[str, str | float | None]:
         key = label.replace(" ", "_")
         if isinstance(value, Estimate):
             flat |= {key: value.value, f"{key}_error": value.error}
-        elif isinstance(value, str) and value.startswith(("=", "+", "-", "@")):
-            flat[key] = f"'{value}"  # A spreadsheet would run it as a formula.
         else:
-            flat[key] = value
+            flat[key] = inert(value) if isinstance(value, str) else value
     return flat
 
 

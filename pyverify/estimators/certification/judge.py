@@ -16,7 +16,8 @@ from pyverify.core.estimate import Bound, Estimate
 from pyverify.core.threads import thread_map
 from pyverify.core.types import Booleans, Floats, Integers
 from pyverify.data.preparation.tiles import MIN_GROUPS
-from pyverify.estimators.certification.measurement import Measured, Measurement, unbiasedness
+from pyverify.estimators.certification.catalogued import Photometry, run_on_fields
+from pyverify.estimators.certification.measurement import Performance, Resampled, unbiasedness
 from pyverify.estimators.certification.result import (
     Attribution,
     Certification,
@@ -55,6 +56,7 @@ class Terms:
 
     Attributes:
         upper: A bound on the ceiling of whole maps, in place of the noise's own.
+        settled: Whether a ceiling was given, so that no slow method need look for a better bound.
         assumption: What the verdict must take on trust, or None.
         jitter: The rms error of each source's position along each axis, in pixels.
     """
@@ -63,6 +65,7 @@ class Terms:
     noise: Noise
     rule: RangeRule
     upper: Bound | None
+    settled: bool
     assumption: str | None
     jitter: float = 0.0
 
@@ -95,6 +98,16 @@ def judge_table(table: Predictions, bench: Bench, terms: Terms) -> Certification
     return _Case(measurement, bench, terms, None, [doubt] if doubt else []).result()
 
 
+def judge_photometry(
+    method: Photometry, bench: Bench, amplitudes: Floats, terms: Terms
+) -> Certification:
+    """Inject the amplitudes into the whole fields, and judge what the method measures there."""
+    _check_size(bench, amplitudes)
+    bench, measurement, linear = run_on_fields(method, bench, amplitudes, terms.jitter)
+    _check_size(bench, amplitudes)
+    return _Case(measurement, bench, terms, None, own_filter=linear).result()
+
+
 def _check_size(bench: Bench, amplitudes: Floats) -> None:
     if (count := len(np.unique(bench.groups))) < MIN_GROUPS:
         raise InputError(
@@ -112,16 +125,18 @@ class _Case:
     """All that the verdict on one estimator rests on. The slow parts are found only if needed.
 
     Attributes:
-        function: The estimator, or None for a table.
+        function: The estimator, or None if it cannot be run on other cutouts.
+        own_filter: On each map's noise, the output of a linear filter that sees all that it sees.
         doubts: Reasons why a gain cannot be certified, whatever the numbers say.
     """
 
-    measurement: Measurement
+    measurement: Performance
     bench: Bench
     terms: Terms
     function: Function | None
     doubts: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    own_filter: Floats | None = None
 
     def result(self) -> Certification:
         """The verdict, with the numbers behind it."""
@@ -192,7 +207,8 @@ class _Case:
         if measurement.headline(certified).exceeds(1):
             nonlinear = past_oracle and self._is_nonlinear(certified)
             return "beyond-linear" if nonlinear else "better-linear-filter"
-        if Measured(2 - measurement.variance_ratio.resampled).mean(_or_all(certified)).exceeds(1):
+        lowered = (measurement.variance_ratio.resampled, measurement.slope.resampled)
+        if all(Resampled(2 - x).mean(_or_all(certified)).exceeds(1) for x in lowered):
             return "shrinkage"
         return "undecided" if self._shortage(certified) > 1 else "no-advantage"
 
@@ -226,6 +242,8 @@ class _Case:
     def _is_nonlinear(self, certified: Booleans) -> bool:
         """Whether the gain goes when the maps are mixed, which no linear filter's does."""
         gain, bench = self.measurement.headline(certified), self.bench
+        if self.own_filter is not None:
+            return bool(self.measurement.headline(certified, self.own_filter).exceeds(1))
         if self.function is None:
             if not bench.uneven and gain.exceeds(WORTH_CLAIMING):
                 return True
@@ -251,7 +269,7 @@ class _Case:
 
     def _outruns_the_ladder(self, certified: Booleans) -> bool:
         """A table cannot be run again, so its gain needs the support of one that we can find."""
-        if self.function is not None or self._ceiling is None:
+        if self.function is not None or self.own_filter is not None or self._ceiling is None:
             return False
         found = self._on_these_pixels(self._ceiling.lower)
         twice = Estimate(value=2 * found.value - 1, error=2 * found.error)
@@ -296,7 +314,7 @@ class _Case:
         """The bound on any estimator's advantage. A claim of a gain calls for the slow one."""
         if isinstance(self.function, OracleFilter) and (known := self._detail("well_inferable")):
             upper: Bound | None = Bound(value=known, method="well-inferable bound")
-        elif slow and self.terms.upper is None and self._ceiling is not None:
+        elif slow and not self.terms.settled and self._ceiling is not None:
             upper = self._ceiling.upper
         else:
             upper = self.terms.upper or tightest_upper(self._evidence)
