@@ -89,13 +89,23 @@ def _stop(message: str, status: int) -> NoReturn:
     sys.exit(status)
 
 
+class _Terminated(BaseException):
+    """SIGTERM arrived. A `SystemExit` would be taken for the failure of a user's own function."""
+
+
+def _terminate(*_: object) -> None:
+    raise _Terminated
+
+
 @contextmanager
 def _leaving_cleanly() -> Iterator[None]:
     """SIGTERM unwinds as Ctrl-C does, which removes scratch files. Lost output is an error."""
     ours = threading.current_thread() is threading.main_thread()
-    before = ours and signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    before = ours and signal.signal(signal.SIGTERM, _terminate)
     try:
         yield
+    except _Terminated:
+        sys.exit(128 + signal.SIGTERM)
     finally:
         if ours:
             signal.signal(signal.SIGTERM, before or signal.SIG_DFL)

@@ -52,8 +52,8 @@ class Whitener:
         kept = None if window.kept is None or window.kept.all() else window.kept
         with serial_blas():
             if window.periodic:
-                taps, gains = np.ones((bands, 1, 1)), whitener(window.covariance, window.kept)
-                return cls(taps, gains, bench.source, level, None, nulled)
+                gains = whitener(window.covariance, window.kept)
+                return cls(np.ones((bands, 1, 1)), gains, bench.source, level, None, nulled)
             taps = _flattening_taps(window, min(_MAX_RADIUS, min(window.shape) // 12))
             gains = whitener(_periodogram(window, taps))
         return cls(taps, gains, bench.source, level, kept, nulled)

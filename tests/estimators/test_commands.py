@@ -113,6 +113,13 @@ def test_a_registration_fixes_the_terms(command):
     assert "was changed" in command(*follow, "noise.toml").err
 
 
+def test_sigterm_inside_an_estimator_ends_the_command_and_is_not_its_failure(command):
+    Path("stop.py").write_text(
+        "import signal\ndef f(maps):\n    signal.raise_signal(signal.SIGTERM)\n"
+    )
+    assert command("certify", "stop.py:f", *CELL, "-n", 20).status == 143
+
+
 def test_train_reports_the_design_ratio(command):
     outcome = command("train", "resnet", *CELL, "-o", "net", "--steps", 2, "--prior", "0:12sigma")
     assert "design ratio σ_MF/std(A) 0.289" in " ".join(outcome.out.split())
