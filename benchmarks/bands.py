@@ -4,12 +4,20 @@
 come from the folder PYVERIFY_TEST_DATA. The tests run smaller versions of the same cases.
 """
 
+import os
 import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
+from astropy.io import fits
+from astropy.wcs import WCS
+from astropy.wcs.utils import proj_plane_pixel_scales
 
 import pyverify
+from benchmarks.timing import run_command
 from pyverify.core.beams import FWHM_PER_SIGMA
+from pyverify.core.templates import COMPACT
 
 HOT_FRACTION, HOT_RMS = 0.1, 5.0
 
@@ -97,6 +105,57 @@ def mixed_bands(side=128, null=None):
     return model, linear[0, 0] / best[0, 0]
 
 
+# Sources in a map
+
+
+def lattice(shape, spacing, rng):
+    """Rows of (x, y), each a little off a square lattice."""
+    x, y = np.meshgrid(*(np.arange(spacing, n - spacing, spacing) for n in shape[::-1]))
+    return np.c_[x.ravel(), y.ravel()] + rng.integers(-spacing // 4, spacing // 4, (x.size, 2))
+
+
+def contaminated_stacks(model, effort="standard"):
+    """Stacks of sources at 1σ, without and with a contaminant at 10σ on each."""
+    positions, grid = lattice(model.shape, 24, np.random.default_rng(0)), model.grid
+    spikes = np.zeros(model.shape)
+    spikes[positions[:, 1], positions[:, 0]] = model.matched_filter(COMPACT).sigma * grid.size**0.5
+    source, nulled = (grid.inverse(grid.forward(spikes) * x) for x in model.sources(COMPACT, grid))
+    alone = model.replace(sed=model.null, null=None).matched_filter(COMPACT).sigma
+    nulled *= 10 * max(1, alone / model.matched_filter(COMPACT).sigma)
+    options = {"sed": model.sed, "null": model.null, "beam": list(model.beam), "effort": effort}
+    sky = model.draw(1, seed=1)[0] + source
+    return [pyverify.stack(maps, positions, **options) for maps in (sky, sky + nulled)]
+
+
+REAL = {
+    "2MASS": ([f"gc_2mass_{band}.fits.gz" for band in "jhk"], [8, 8, 8], [1, 3, 4], 24),
+    "NGC0628": ([f"NGC0628_SPIRE_{band}.fits.gz" for band in (250, 500)], [18, 36], [1, 6], 20),
+}
+"""The files, their beams in arcseconds, the source's peaks, and the sources' spacing in pixels."""
+
+
+def injected(paths, beams, peaks, spacing, folder):
+    """Copies of the files with Gaussians at the same sky positions, each on its own pixels."""
+    names, sky = [], None
+    for path, fwhm, peak in zip(paths, beams, peaks, strict=True):
+        with fits.open(path) as file:
+            image = next(hdu for hdu in file if hdu.is_image and hdu.data is not None)
+            values, wcs = image.data.astype(float), WCS(image.header, naxis=2, fix=False)
+            if sky is None:
+                sky = wcs.pixel_to_world(
+                    *lattice(values.shape, spacing, np.random.default_rng(0)).T
+                )
+            width = fwhm / 3600 / proj_plane_pixel_scales(wcs)[0] / FWHM_PER_SIGMA
+            down, across = (
+                np.exp(-0.5 * ((np.arange(n)[:, None] - at) / width) ** 2)
+                for n, at in zip(values.shape, wcs.world_to_pixel(sky)[::-1], strict=True)
+            )
+            values += np.where(values == 0, 0, peak * down @ across.T)
+            names.append(Path(folder) / path.name.removesuffix(".gz"))
+            fits.writeto(names[-1], values, image.header, output_verify="ignore", overwrite=True)
+    return names, sky
+
+
 def gaussian():
     for count in (2, 3, 9):
         model = gaussian_bands(count)
@@ -130,7 +189,77 @@ def mixed():
                 )
 
 
-CASES = {case.__name__: case for case in (gaussian, mixed)}
+def null():
+    for model in (
+        gaussian_bands(3, side=512).replace(null=(1, 1, 1)),
+        pyverify.model("herschel", shape=(512, 512), sed=(1, 1, 0.7), null=(1, 0.5, 0.2)),
+    ):
+        clean, dirty = contaminated_stacks(model)
+        print(
+            f"{model.name}: the stack of {clean.count} sources of {model.matched_filter(COMPACT).sigma:.3g} "
+            f"reads {clean.peak}, and moves by "
+            f"{abs(dirty.peak.value - clean.peak.value) / clean.peak.error:.3f} of its error. Its "
+            f"σ_MF is {clean.sigma_mf:.3g}.",
+            flush=True,
+        )
+
+
+def real():
+    if not (data := os.environ.get("PYVERIFY_TEST_DATA")):
+        print("skipped: PYVERIFY_TEST_DATA is not set")
+        return
+    for name, (files, widths, sed, spacing) in REAL.items():
+        paths, beams = [Path(data) / file for file in files], [f"{x}arcsec" for x in widths]
+        joined = pyverify.ceiling(paths, "compact", sed=sed, beam=beams, maps_only=True)
+        alone = [
+            pyverify.ceiling(path, "compact", beam=beam, maps_only=True).sigma_peak / peak
+            for path, beam, peak in zip(paths, beams, sed, strict=True)
+        ]
+        print(
+            f"{name}: η ≥ {joined.lower}, and σ_MF is {joined.sigma_mf / min(alone):.3f} of the best band's"
+        )
+        for level in (1, 5):
+            truth = level * joined.sigma_mf
+            with tempfile.TemporaryDirectory() as folder:
+                names, sky = injected(paths, widths, truth * np.array(sed), spacing, folder)
+                result = pyverify.stack(names, sky, sed=sed, beam=beams)
+                best = int(np.argmin(alone))
+                single = pyverify.stack(names[best], sky, beam=beams[best])
+            print(
+                f"  {result.count} sources of {truth:.4g} read {result.peak}, and the filter reads "
+                f"{result.matched_peak}. The error is "
+                f"{result.peak.error * sed[best] / single.peak.error:.3f} of the best band's.",
+                flush=True,
+            )
+
+
+def cost():
+    with tempfile.TemporaryDirectory() as folder:
+        maps = pyverify.model("herschel", shape=(1024, 1024)).draw(1)[0]
+        np.save(f"{folder}/three.npy", maps)
+        np.save(f"{folder}/one.npy", maps[0])
+        positions = lattice(maps.shape[1:], 24, np.random.default_rng(0))
+        np.savetxt(f"{folder}/at.csv", positions, "%d", ",", header="x,y", comments="")
+        one = "one.npy --beam 3.02px"
+        three = "three.npy --sed 1,1,0.7 --beam 3.02px --beam 4.2px --beam 6.1px"
+        jobs = {
+            "ceiling of a model": ("ceiling --maps-only", "confusion", "herschel"),
+            "ceiling of a map": ("ceiling --maps-only", one, three),
+            "stack": ("stack --at at.csv", one, three),
+            "measure": ("measure --at at.csv -o out.csv", one, three),
+            "filter": ("filter -o out.fits", one, three),
+        }
+        for name, (command, *noises) in jobs.items():
+            first, second = (run_command(*f"{command} {x}".split(), folder=folder) for x in noises)
+            print(
+                f"{name}: three bands take {second.cpu_seconds / first.cpu_seconds:.1f} times the "
+                f"CPU time of one ({first.cpu_seconds:.1f} s), and "
+                f"{second.gigabytes / first.gigabytes:.1f} times the memory",
+                flush=True,
+            )
+
+
+CASES = {case.__name__: case for case in (gaussian, mixed, null, real, cost)}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or CASES:
