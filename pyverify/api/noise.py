@@ -1,7 +1,8 @@
 """NOISE as users give it: a model's name, a TOML file, files of maps, or an array."""
 
+from collections.abc import Mapping
 from os import PathLike, fspath
-from typing import Unpack
+from typing import Any, Unpack
 
 from pyverify.api.models import Model, model, models
 from pyverify.core.errors import InputError
@@ -33,6 +34,7 @@ def resolve_noise(
     noise: NoiseLike,
     *,
     keep_sources: bool = False,
+    changed: Mapping[str, Any] | None = None,
     mask_above: float | None = None,
     **options: Unpack[MapOptions],
 ) -> Noise:
@@ -55,7 +57,10 @@ def resolve_noise(
             "null": options.get("null"),
         }
         built = model(noise, **{key: x for key, x in changes.items() if x is not None})
+        built = model(built, **changed or {})
         return ModelNoise(built) if isinstance(built, NoiseModel) else BandNoise(built)
+    if changed:
+        raise InputError(f"{noise} is a file of maps, so it has no model to change")
     if mask_above is None:
         return MapNoise(read_dataset(noise, options), keep_sources)
     if keep_sources or not mask_above >= _LOWEST_MASK:
