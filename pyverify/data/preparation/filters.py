@@ -1,4 +1,4 @@
-"""Filters that a map went through, as its spectrum shows them. They acted on the source too.
+"""The filters and the interpolation that a map went through. They acted on the source too.
 
 The matched filter's weights τ̃/S explode wherever the noise was suppressed and the template was
 not. Raw noise is a sum of white noise, power laws and Gaussian beams. So its spectrum never rises
@@ -10,11 +10,13 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import ndimage
+from scipy import fft, ndimage
 
 from pyverify.core.beams import BAND_EDGE
-from pyverify.core.grid import Grid
+from pyverify.core.grid import Grid, power
+from pyverify.core.seeds import stream
 from pyverify.core.types import Booleans, Floats
+from pyverify.data.preparation.tiles import fade_in
 
 _DEAD = 0.03
 """A mode is empty if a filter left less than this share of its power."""
@@ -23,10 +25,20 @@ _BURIAL = 0.01
 _SECTORS = 8
 _RING_SAMPLES = 12
 _SYSTEMATIC = 0.03
-_CLEAR = np.log(2)
+_CLEAR = np.log(1.3)
 _CROSS = ndimage.generate_binary_structure(2, 1)
-_TOLERANCE = 2
+_TOLERANCE = 2.5
 """A single mode may lie this factor below its sector by chance."""
+
+_SIDE = 192
+_PIXELS = 2**17
+_PADDING = 4
+_CANDIDATES = 16
+_LINE = 20
+_CROP_BURIAL = 0.02
+_COPIED = 0.35
+_FEWEST_MODES = 20, 400
+"""In one crop and in all of them, to tell copies from chance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +79,9 @@ class Profile:
             if min(end - ends[-1], len(k) - end) * samples >= _RING_SAMPLES:
                 ends.append(end)
         sizes = np.diff([*ends, len(k)])
+        values = values[np.lexsort((values, np.repeat(np.arange(len(ends)), sizes)))]
         centres, levels = (
-            np.array([np.median(part) for part in np.split(x, ends[1:])]) for x in (k, values)
+            (x[ends + (sizes - 1) // 2] + x[ends + sizes // 2]) / 2 for x in (k, values)
         )
         return cls(centres, levels, np.hypot(1.25 / np.sqrt(sizes * samples), _SYSTEMATIC))
 
@@ -128,32 +141,37 @@ def infer_filter(
             are plainly empty are then reported.
     """
     profile = Profile.of(spectrum, grid, alive, samples)
-    peak, ones = _end_of_dip(profile), np.ones(grid.mode_shape)
-    low_pass, dead, burial = _low_pass(spectrum, grid, alive, samples, profile, peak, dither)
+    peak, ones = _end_of_dip(profile, grid.k[beam > 0.01].max()), np.ones(grid.mode_shape)
+    own = Profile.of(np.maximum(beam, BAND_EDGE), grid, alive, samples)
+    low_pass, dead, burial = _low_pass(spectrum, grid, alive, samples, profile, peak, dither, own)
     if (low_pass < 1).any():
-        own = Profile.of(np.maximum(beam, BAND_EDGE), grid, alive, samples)
         held = np.exp(own.on(grid, own.level - own.shortfall(0)[1]))
         low_pass = np.minimum(low_pass / np.maximum(held, 1e-6), 1)
     emptied = _emptied(spectrum, grid, alive & ~dead)
     if blurred:
         dead = ndimage.maximum_filter(dead, footprint=_CROSS, mode="nearest")
+    usable = alive & ~dead & (spectrum > 1.5 * dither**2) & (beam > BAND_EDGE)
+    idle, depth = _idle(spectrum, grid, usable, beam * (1 if stated else low_pass))
     if stated:
         cliff = dead.any() and np.median(spectrum[dead]) < 1e-3 * np.quantile(spectrum[~dead], 0.1)
         lost = dead & (cliff | (beam < 0.01))
         burial *= lost.sum() > 0.9 * dead.sum()
-        return Filter(ones, ones, ones, lost | (emptied < np.where(beam < 0.01, 0.1, 1e-4)), burial)
+        lost |= idle | (emptied < np.where(beam < 0.01, 0.1, 1e-4))
+        return Filter(ones, ones, ones, lost, max(burial, depth))
     high_pass, hopeful = _high_pass(grid, profile, peak)
-    dead = dead | (emptied < 0.1) | (hopeful < _DEAD / 10)
-    flank = np.where(emptied < 0.3, emptied, 1)
-    return Filter(low_pass, np.minimum(high_pass, flank), hopeful, dead, burial)
+    dead = dead | idle | (emptied < 0.1) | (hopeful < _DEAD / 10)
+    # A mode that is weak on its own is so by chance, and the source is still in it.
+    weak = emptied < 0.3
+    flank = np.where(weak & ndimage.binary_propagation(dead, mask=weak), emptied, 1)
+    return Filter(low_pass, np.minimum(high_pass, flank), hopeful, dead, max(burial, depth))
 
 
-def _end_of_dip(profile: Profile) -> int:
+def _end_of_dip(profile: Profile, finest: float) -> int:
     """The ring at which a rise from large scales has ended, or 0 if there is no clear rise.
 
     Each octave is compared with each coarser one, as single rings are too noisy to show a rise.
     """
-    count = int(np.searchsorted(profile.k, 0.5))
+    count = max(1, int(np.searchsorted(profile.k, min(finest, 0.5))))
     ends = np.minimum(np.searchsorted(profile.k, 2 * profile.k[:count]), count)
     starts = np.arange(count)
     starts, ends = np.r_[starts, starts, 0 * starts], np.r_[ends, starts + 1, starts + 1]
@@ -166,21 +184,25 @@ def _end_of_dip(profile: Profile) -> int:
         return 0
     top = np.argmax(np.where(clear.any(axis=0), means - 2 * np.sqrt(variances), -np.inf))
     rising = _rising(profile, ends[top])
-    return max(1, int(np.argmax(rising >= min(means[top] + np.log(0.9), rising[-1]))))
+    return max(1, int(np.argmax(rising >= min(means[top] + np.log(0.8), rising[-1]))))
 
 
 def _rising(profile: Profile, end: int) -> Floats:
     """The levels that never fall and best fit the rings before `end`."""
     from scipy.optimize import isotonic_regression
 
-    return np.asarray(isotonic_regression(profile.level[:end], weights=profile.error[:end] ** -2).x)
+    levels, errors = profile.level[:end].copy(), profile.error[:end]
+    # Red noise that a filter let through at the very largest scales does not undo the dip.
+    bottom = np.argmin(levels + 2 * errors)
+    levels[:bottom] = np.minimum(levels[:bottom], levels[bottom])
+    return np.asarray(isotonic_regression(levels, weights=errors**-2).x)
 
 
 def _high_pass(grid: Grid, profile: Profile, peak: int) -> tuple[Floats, Floats]:
     """The likely factor, and the hopeful one.
 
     At best the raw spectrum rose below the peak no faster than it does above it. The likely factor
-    keeps about half of that information.
+    keeps about two thirds of that information.
     """
     if not peak:
         return np.ones(grid.mode_shape), np.ones(grid.mode_shape)
@@ -191,7 +213,7 @@ def _high_pass(grid: Grid, profile: Profile, peak: int) -> tuple[Floats, Floats]
     rising = _rising(profile, peak + 1)
     left = np.exp(np.interp(grid.k, profile.k[: peak + 1], rising) - rising[-1])
     hopeful = np.where(grid.k < edge, left * scale**slope, 1)
-    return hopeful * scale**2, hopeful
+    return hopeful * scale, hopeful
 
 
 def _low_pass(
@@ -202,24 +224,29 @@ def _low_pass(
     profile: Profile,
     peak: int,
     dither: float,
+    beam: Profile,
 ) -> tuple[Floats, Booleans, float]:
     """The factor, the dead modes and the burial. Rings show a gentle filter, sectors a cliff."""
-    level, raw = (np.exp(profile.on(grid, x)) for x in (profile.level, profile.shortfall(peak)[1]))
-    factor = level / raw
+    levels = profile.shortfall(peak)[1]
+    plain = (levels == profile.level) & (profile.level > np.log(10 * dither**2 + 1e-300))
+    levels = np.maximum(levels, _before_tail(profile, beam, np.logical_and.accumulate(plain)))
+    level, raw = (np.exp(profile.on(grid, x)) for x in (profile.level, levels))
+    raw = np.where(raw > level, raw, 0)
 
     # A cliff need not be round: the baselines of an array fill an ellipse, and a scan has one axis.
     sectors = np.rint(np.arctan2(grid.ky, grid.kx) * _SECTORS / np.pi) % _SECTORS
-    local = ndimage.median_filter(spectrum, 3, mode="nearest")
-    tops = local.copy()
     for sector in range(_SECTORS):
         own = Profile.of(spectrum, grid, alive & (sectors == sector), samples)
         drop, levels = own.shortfall(int(np.searchsorted(own.k, profile.k[peak])) if peak else 0)
         if drop > np.log(10):
-            tops = np.where(sectors == sector, np.exp(own.on(grid, levels)), tops)
-    ragged = np.minimum(_TOLERANCE * local / tops, 1)
-    unlike = (ragged < _DEAD) & (factor > 0.3) | (local > 10 * level) & (factor < 0.3)
-    if unlike.sum() > 0.02 * np.count_nonzero(np.maximum(factor, ragged)[grid.k < 0.5] > 0.3):
-        factor, raw, level = ragged, tops, local
+            inside = (sectors == sector) & (own.on(grid, levels - own.level) > 0)
+            raw = np.where(inside, np.maximum(raw, np.exp(own.on(grid, levels)) / _TOLERANCE), raw)
+    if not raw.any():
+        return np.ones(grid.mode_shape), raw > 0, 0.0
+    local = ndimage.median_filter(spectrum, 3, mode="nearest")
+    level = np.where(np.abs(np.log(local / level)) < np.log(_TOLERANCE), level, local)
+    raw = np.maximum(raw, level)
+    factor = level / raw
 
     if factor.min() > 0.2:
         return factor, factor < 0, 0.0
@@ -234,6 +261,30 @@ def _low_pass(
     return factor, dead, float(max(_BURIAL * edge - floor, 0))
 
 
+def _before_tail(profile: Profile, beam: Profile, plain: Booleans) -> Floats:
+    """The raw levels, if the `plain` rings end in a power law that only a filter can give.
+
+    Such a tail is steeper than any red noise, and yet too shallow to be sky through the beam. On
+    steep red noise it can be all that shows of a gentle filter.
+    """
+    clear = plain & (profile.k <= 0.5)
+    if clear.sum() < 8:
+        return profile.level
+    marks = np.log(profile.k[clear][-1] * np.array([0.5, 0.5**0.5, 1]))
+    (coarse, fine), (own, _) = (
+        -np.diff(np.interp(marks, np.log(x.k), x.level)) / np.log(2**0.5) for x in (profile, beam)
+    )
+    blunt = np.interp(marks[0], np.log(beam.k), beam.level) < np.log(1e-4) or coarse < 0.7 * own
+    if not (min(coarse, fine) > 4.5 and 0.75 < fine / coarse < 1.35 and blunt):
+        return profile.level
+    # The flank starts somewhat before the spectrum last falls no faster than k⁻³.
+    tilted = ndimage.uniform_filter1d(profile.level + 3 * np.log(profile.k), 3)
+    top = tilted[np.log(4 * profile.k) > marks[0]].max()
+    knee = 0.75 * profile.k[tilted >= top - 0.3][-1]
+    held = np.maximum(np.interp(knee, profile.k, profile.level), profile.level)
+    return np.where(profile.k > knee, held, profile.level)
+
+
 def _ends_in_later_noise(profile: Profile, peak: int) -> bool:
     """Whether the spectrum slopes gently to a white floor, as sky does through a real beam."""
     loss = profile.shortfall(peak)[1] - profile.level
@@ -241,6 +292,23 @@ def _ends_in_later_noise(profile: Profile, peak: int) -> bool:
     half, most = (profile.k[np.argmax(loss >= x)] for x in (np.log(2), 0.85 * loss.max()))
     white = len(outer) > 1 and np.ptp(outer) < 0.5
     return bool(white and 1 < loss.max() < np.log(1000) and most > 1.3 * half)
+
+
+def _idle(spectrum: Floats, grid: Grid, usable: Booleans, source: Floats) -> tuple[Booleans, float]:
+    """The fine modes far quieter than any that tell of the source, and the noise that buries them.
+
+    In a smoothed map they hold what was done after the smoothing, which is seldom Gaussian.
+    """
+    local = ndimage.median_filter(spectrum, 3, mode="nearest")
+    if not usable.any():
+        return usable, 0.0
+    shares = (source * grid.multiplicity / local)[usable]
+    quiet, middle = (
+        np.quantile(x[usable], q, weights=shares, method="inverted_cdf")
+        for x, q in ((local, 0.01), (grid.k, 0.5))
+    )
+    idle = (local < 0.1 * quiet) & (grid.k > middle)
+    return (idle, 0.1 * float(quiet)) if (idle & usable).mean() > 0.01 else (idle & False, 0.0)
 
 
 def _emptied(spectrum: Floats, grid: Grid, alive: Booleans) -> Floats:
@@ -269,14 +337,22 @@ class FineScales:
 
     @classmethod
     def of(
-        cls, spectrum: Floats, grid: Grid, usable: Booleans, source: Floats, dither: float
+        cls,
+        spectrum: Floats,
+        grid: Grid,
+        usable: Booleans,
+        source: Floats,
+        transfer: Floats,
+        dither: float,
     ) -> Self:
-        """For a source's power (ky, kx), and a spectrum that holds that dither's rms."""
+        """For a source's power (ky, kx) before the inferred `transfer`, and the dither's rms."""
         usable = usable & (source > BAND_EDGE * source.max())
         if not usable.any() or source[usable].min() > 0.02 * source.max():
             return cls(False, False)
         # Rounding adds a sixth of the dither's variance.
-        bare = np.maximum(spectrum - 1.17 * dither**2, 0.2 * spectrum)
+        bare = np.maximum(spectrum - 1.17 * dither**2, 0.2 * spectrum) / np.maximum(
+            transfer**2, 1e-6
+        )
         profile = Profile.of(source / bare, grid, usable, np.inf)
         outermost = usable & (source < 10 * source[usable].min())
         last = np.log(np.median((source / bare)[outermost])) - profile.level.max()
@@ -287,3 +363,77 @@ class FineScales:
         coarse, fine = np.diff(marks) / np.log(2)
         power_law = 1 < fine < 5 and abs(fine - coarse) < 0.6 * fine
         return cls(bool(last > np.log(0.01)), bool(last > np.log(0.4) and not power_law))
+
+
+def first_lattice(fields: Floats) -> Floats:
+    """The frequencies (k_y, k_x) by which modes are copied, in rows. Most maps have none.
+
+    In a map that was interpolated onto a finer grid, each mode past the first grid's Nyquist
+    frequency is a faint copy of one inside it. A network would cancel the noise with those copies,
+    though a real source has copies too.
+
+    The roughness of an interpolated map beats at the frequencies of its first grid. So does that
+    of a periodic depth, which copies no modes.
+    """
+    crops, windows = _rough_crops(fields)
+    padded = Grid((_PADDING * crops.shape[1], _PADDING * crops.shape[2]))
+    sizes = np.abs(crops) - np.abs(crops).mean(axis=(1, 2), keepdims=True)
+    beats = power(fft.rfft2((sizes * windows).astype(np.float32), padded.shape)).sum(axis=0)
+    around = np.exp(
+        ndimage.uniform_filter(np.log(beats + 1e-20), 12 * _PADDING, mode=("wrap", "mirror"))
+    )
+    lines = (beats > _LINE * around) & (padded.k > 8 / _SIDE)
+    if lines.any():
+        lines &= beats == ndimage.maximum_filter(beats, 2 * _PADDING + 1)
+    strongest = np.argsort(-beats[lines])[:_CANDIDATES]
+    aliases = np.c_[padded.ky[lines], padded.kx[lines]][strongest]
+    return np.reshape([x for beat in aliases for x in _copied_by(crops * windows, beat)], (-1, 2))
+
+
+def original_modes(lattices: Floats, band: int, grid: Grid) -> Booleans:
+    """The modes that are clearly nearer to 0 than their copies, from rows of (band, k_y, k_x)."""
+    inside = np.ones(grid.mode_shape, bool)
+    for ky, kx in lattices[lattices[:, 0] == band, 1:]:
+        inside &= np.abs(grid.ky * ky + grid.kx * kx) < 0.45 * (ky**2 + kx**2)
+    return inside
+
+
+def _rough_crops(fields: Floats) -> tuple[Floats, Floats]:
+    """The Laplacian of the most complete crops, and windows that fade out at their gaps."""
+    ny, nx = (min(_SIDE, side) for side in fields.shape[1:])
+    wanted = max(1, _PIXELS // (ny * nx))
+    corners = itertools.product(
+        range(min(len(fields), max(16, wanted))),
+        *(
+            np.linspace(0, side - crop, min(4, -(-side // crop)), dtype=int)
+            for side, crop in zip(fields.shape[1:], (ny, nx), strict=True)
+        ),
+    )
+    crops = [fields[index, y : y + ny, x : x + nx] for index, y, x in corners]
+    crops.sort(key=lambda crop: np.isnan(crop).sum())
+    rough = np.array([ndimage.laplace(crop) for crop in crops[:wanted]])
+    windows = np.array([fade_in(np.isfinite(crop), min(ny, nx) // 4) for crop in rough])
+    rough = np.nan_to_num(rough)
+    rough /= rough.std() or 1
+    # What a window leaks into empty modes keeps one phase too, unless it is buried.
+    return rough + stream(0, "resampling").normal(0, _CROP_BURIAL, rough.shape), windows
+
+
+def _copied_by(crops: Floats, beat: Floats) -> list[Floats]:
+    """The frequencies with that alias which copy modes.
+
+    At half such a frequency a mode and its copy are equally strong, and so keep one phase.
+    """
+    _, ny, nx = crops.shape
+    y, x = np.mgrid[:ny, :nx]
+    wave = np.exp(2j * np.pi * (beat[0] * y + beat[1] * x))
+    pairs = np.exp(2j * np.angle(fft.fft2(crops) * fft.fft2(crops * wave).conj()))
+    found = []
+    for fy, fx in beat - np.copysign([(0, 0), (0, 1), (1, 0), (1, 1)], beat):
+        dy, dx = (y / ny - fy / 2 + 0.5) % 1 - 0.5, (x / nx - fx / 2 + 0.5) % 1 - 0.5
+        square = fy**2 + fx**2
+        near = (abs(dy * fy + dx * fx) < 0.15 * square) & (abs(dy * fx - dx * fy) < 0.4 * square)
+        enough = square < 1 and near.sum() >= max(_FEWEST_MODES[0], _FEWEST_MODES[1] / len(crops))
+        if enough and abs(pairs[:, near].mean(axis=1)).mean() > _COPIED + 1.5 / near.sum() ** 0.5:
+            found.append(np.array([fy, fx]))
+    return found

@@ -20,14 +20,9 @@ from pyverify.data.preparation.cleaning import FIT_PIXELS, Cleaner, Origin, Piec
 from pyverify.data.preparation.depth import Depth
 from pyverify.data.preparation.filters import FineScales
 from pyverify.data.preparation.findings import Finding, Picture
+from pyverify.data.preparation.fitting import beam_power, fit_preparation, too_little
 from pyverify.data.preparation.pixels import DETECTION_SIGMAS
-from pyverify.data.preparation.preparation import (
-    Preparation,
-    Whitened,
-    beam_power,
-    fit_preparation,
-    too_little,
-)
+from pyverify.data.preparation.preparation import Preparation, Whitened
 from pyverify.data.preparation.prewhitening import fast_grid
 from pyverify.data.preparation.repeats import check_different_skies
 from pyverify.data.preparation.tiles import MARGIN, MIN_GROUPS, Field, Tiles, best_covered
@@ -41,6 +36,7 @@ def prepare(
     threshold: float | None = DETECTION_SIGMAS,
     preparation: Preparation | None = None,
     subtract: Planes | None = None,
+    flatten: bool = False,
 ) -> "Prepared":
     """Clean and whiten the maps. No seed, effort or template enters, so all commands agree.
 
@@ -50,12 +46,13 @@ def prepare(
             are a stack of small ones or wrap around. None masks nothing.
         preparation: One that was fitted on other maps of this noise. The default is to fit one.
         subtract: A model of the sky to take off, once padding, clipping and counts are found.
+        flatten: Take a plane off small maps too, for a caller that fits the sky level anyway.
 
     Raises:
         InputError: If the maps cannot be used. The message names the cause.
     """
     with serial_blas():
-        cleaner, pieces = Cleaner.survey(maps, threshold, subtract)
+        cleaner, pieces = Cleaner.survey(maps, threshold, subtract, flatten)
         if preparation is None:
             preparation, whitened = fit_preparation(cleaner, pieces)
         elif len(preparation.taps) != len(maps.bands):
@@ -155,8 +152,10 @@ class Prepared:
         for band, own in enumerate(self.maps.bands):
             drawn = isinstance(template, ImageTemplate)
             shape = power(own.modes(template, grid)) if drawn else beam_power(self.maps, band, grid)
-            shape, dither = shape * transfer[band] ** 2, preparation.dither[band]
-            if FineScales.of(spectra[band], grid, kept[band], shape, dither).smoothed:
+            dither = preparation.dither[band]
+            if FineScales.of(
+                spectra[band], grid, kept[band], shape, transfer[band], dither
+            ).smoothed:
                 what = "template" if drawn else "beam"
                 raise InputError(
                     f"the noise{in_band(self.maps, band)} is as smooth as the stated {what}, or "
@@ -197,7 +196,7 @@ class Prepared:
         """
         reader = self._cleaner.reader
         halo = 0 if reader.whole else halo
-        same = not halo and not (keep_sources and self._pieces.sources.any())
+        same = not halo and not (keep_sources and not self._pieces.usable().all())
         for origins in self._cleaner.batches(halo):
             if same and all(origin in self._held for origin in origins):
                 yield from (self._own_fields[self._held[origin]] for origin in origins)
