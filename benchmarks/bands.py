@@ -114,7 +114,7 @@ def lattice(shape, spacing, rng):
     return np.c_[x.ravel(), y.ravel()] + rng.integers(-spacing // 4, spacing // 4, (x.size, 2))
 
 
-def contaminated_stacks(model, effort="standard"):
+def contaminated_stacks(model, seed=1, effort="standard"):
     """Stacks of sources at 1σ, without and with a contaminant at 10σ on each."""
     positions, grid = lattice(model.shape, 24, np.random.default_rng(0)), model.grid
     spikes = np.zeros(model.shape)
@@ -123,7 +123,7 @@ def contaminated_stacks(model, effort="standard"):
     alone = model.replace(sed=model.null, null=None).matched_filter(COMPACT).sigma
     nulled *= 10 * max(1, alone / model.matched_filter(COMPACT).sigma)
     options = {"sed": model.sed, "null": model.null, "beam": list(model.beam), "effort": effort}
-    sky = model.draw(1, seed=1)[0] + source
+    sky = model.draw(1, seed=seed)[0] + source
     return [pyverify.stack(maps, positions, **options) for maps in (sky, sky + nulled)]
 
 
