@@ -93,8 +93,7 @@ def observe(
     from pyverify.core.output import check_report
     from pyverify.observability.files import check_export
     from pyverify.observability.observation import summarise
-    from pyverify.proofs.certificate import check_destination
-    from pyverify.proofs.summary import certificate_sentence
+    from pyverify.proofs.certificate import certificate_sentence, check_destination
 
     check_report(report)
     check_export(reconstructor, prior)
