@@ -114,7 +114,7 @@ def lattice(shape, spacing, rng):
     return np.c_[x.ravel(), y.ravel()] + rng.integers(-spacing // 4, spacing // 4, (x.size, 2))
 
 
-def contaminated_stacks(model, seed=1, effort="standard"):
+def contaminated_stacks(model, seed=1, **options):
     """Stacks of sources at 1σ, without and with a contaminant at 10σ on each."""
     positions, grid = lattice(model.shape, 24, np.random.default_rng(0)), model.grid
     spikes = np.zeros(model.shape)
@@ -122,7 +122,7 @@ def contaminated_stacks(model, seed=1, effort="standard"):
     source, nulled = (grid.inverse(grid.forward(spikes) * x) for x in model.sources(COMPACT, grid))
     alone = model.replace(sed=model.null, null=None).matched_filter(COMPACT).sigma
     nulled *= 10 * max(1, alone / model.matched_filter(COMPACT).sigma)
-    options = {"sed": model.sed, "null": model.null, "beam": list(model.beam), "effort": effort}
+    options |= {"sed": model.sed, "null": model.null, "beam": list(model.beam)}
     sky = model.draw(1, seed=seed)[0] + source
     return [pyverify.stack(maps, positions, **options) for maps in (sky, sky + nulled)]
 
@@ -194,12 +194,11 @@ def null():
         gaussian_bands(3, side=512).replace(null=(1, 1, 1)),
         pyverify.model("herschel", shape=(512, 512), sed=(1, 1, 0.7), null=(1, 0.5, 0.2)),
     ):
-        clean, dirty = contaminated_stacks(model)
+        (clean, dirty), truth = contaminated_stacks(model), model.matched_filter(COMPACT).sigma
+        moved = abs(dirty.peak.value - clean.peak.value) / clean.peak.error
         print(
-            f"{model.name}: the stack of {clean.count} sources of {model.matched_filter(COMPACT).sigma:.3g} "
-            f"reads {clean.peak}, and moves by "
-            f"{abs(dirty.peak.value - clean.peak.value) / clean.peak.error:.3f} of its error. Its "
-            f"σ_MF is {clean.sigma_mf:.3g}.",
+            f"{model.name}: {clean.count} sources of {truth:.3g} read {clean.peak}, and the "
+            f"contaminant moves that by {moved:.3f} of its error",
             flush=True,
         )
 
@@ -215,27 +214,24 @@ def real():
             pyverify.ceiling(path, "compact", beam=beam, maps_only=True).sigma_peak / peak
             for path, beam, peak in zip(paths, beams, sed, strict=True)
         ]
-        print(
-            f"{name}: η ≥ {joined.lower}, and σ_MF is {joined.sigma_mf / min(alone):.3f} of the best band's"
-        )
-        for level in (1, 5):
-            truth = level * joined.sigma_mf
+        best = int(np.argmin(alone))
+        print(f"{name}: σ_MF is {joined.sigma_mf / alone[best]:.3f} of the best band's")
+        for truth in (joined.sigma_mf, 5 * joined.sigma_mf):
             with tempfile.TemporaryDirectory() as folder:
                 names, sky = injected(paths, widths, truth * np.array(sed), spacing, folder)
                 result = pyverify.stack(names, sky, sed=sed, beam=beams)
-                best = int(np.argmin(alone))
                 single = pyverify.stack(names[best], sky, beam=beams[best])
             print(
-                f"  {result.count} sources of {truth:.4g} read {result.peak}, and the filter reads "
-                f"{result.matched_peak}. The error is "
-                f"{result.peak.error * sed[best] / single.peak.error:.3f} of the best band's.",
+                f"  {result.count} sources of {truth:.4g} read {result.peak}. The error is "
+                f"{result.peak.error * sed[best] / single.peak.error:.3f} of the best band's, "
+                f"which measures {single.count} of them.",
                 flush=True,
             )
 
 
-def cost():
+def cost(side=1024):
     with tempfile.TemporaryDirectory() as folder:
-        maps = pyverify.model("herschel", shape=(1024, 1024)).draw(1)[0]
+        maps = pyverify.model("herschel", shape=(side, side)).draw(1)[0]
         np.save(f"{folder}/three.npy", maps)
         np.save(f"{folder}/one.npy", maps[0])
         positions = lattice(maps.shape[1:], 24, np.random.default_rng(0))

@@ -53,7 +53,7 @@ def test_the_chains_close_on_sources_of_one_spectrum(null):
 
 def test_a_coarse_band_on_a_finer_grid_keeps_its_information_and_gains_none(tmp_path):
     """One white sky on 2″ cells, which two bands sample on pixels of 6″ and 14″."""
-    side, rng, names = 1260, np.random.default_rng(0), []
+    side, rng, names = 1050, np.random.default_rng(0), []
     frequencies = np.fft.fftfreq(side)
     k, square = np.hypot(frequencies[:, None], frequencies), np.abs(frequencies)
     sky, beams = np.fft.fft2(rng.normal(0, 0.1, k.shape)), []
@@ -77,3 +77,26 @@ def test_a_coarse_band_on_a_finer_grid_keeps_its_information_and_gains_none(tmp_
     assert result.sigma_mf == pytest.approx(joined, rel=0.02)
     assert result.bands.sigma_single == pytest.approx(alone, rel=0.03)
     assert result.lower.value < 1.01
+
+
+def test_maps_of_gaussian_bands_show_no_gain():
+    model = bands.gaussian_bands(3, side=64)
+    maps, options = model.draw(64, seed=1), bands.map_options(model)
+    result = pyverify.ceiling(maps, "compact", effort="quick", maps_only=True, **options)
+    assert result.sigma_mf == pytest.approx(bands.closed_form(model), rel=0.02)
+    assert bands.worst_rung(result) < 0.01
+
+
+def test_a_nulled_contaminant_stays_out_of_a_stack():
+    model = bands.gaussian_bands(2, side=256).replace(null=(1, 1))
+    clean, dirty = bands.contaminated_stacks(model, linear=True)
+    assert abs(clean.peak.value - model.matched_filter(COMPACT).sigma) < 3 * clean.peak.error
+    assert abs(dirty.peak.value - clean.peak.value) < 0.1 * clean.peak.error
+
+
+def test_sources_in_the_real_pair_come_back(real_data, tmp_path):
+    files, widths, sed, spacing = bands.REAL["NGC0628"]
+    paths, peak = [real_data / name for name in files], 0.003
+    names, sky = bands.injected(paths, widths, peak * np.array(sed), spacing, tmp_path)
+    result = pyverify.stack(names, sky, sed=sed, beam=[f"{x}arcsec" for x in widths], linear=True)
+    assert abs(result.peak.value - peak) < 3 * result.peak.error < 0.15 * peak
