@@ -93,10 +93,9 @@ class _Fit:
             self._tabulated(preparation, filtered, known),
             filter_shape=grid.shape,
             alive=~np.array([own.dead for own in found]),
-            **{
-                name: np.sqrt([getattr(own, name) for own in found]).astype(np.float32)
-                for name in ("low_pass", "high_pass", "hopeful")
-            },
+            low_pass=np.sqrt([own.low_pass for own in found]).astype(np.float32),
+            high_pass=np.sqrt([own.high_pass for own in found]).astype(np.float32),
+            hopeful=np.sqrt([own.hopeful for own in found]).astype(np.float32),
         )
         preparation = self._resolved(preparation)
         whitened = preparation.finished(filtered, known)
@@ -152,7 +151,14 @@ class _Fit:
         gone[0, 0] = processing.means or self.cleaner.planes
         gone[:, 0] |= processing.rows
         gone[0] |= processing.columns
-        notches = np.argwhere(np.broadcast_to(gone, (len(taps), *gone.shape))).astype(np.int32)
+        losses = gone.astype(np.float32)
+        for angle in processing.slants:
+            # Each strip's offset costs one mode of the ray, which runs between the grid's modes.
+            cos, sin = np.cos(angle), np.sin(angle)
+            width = (abs(cos) * self.shape[0] + abs(sin) * self.shape[1]) / grid.size
+            losses = np.maximum(losses, 1 - np.abs(grid.kx * cos + grid.ky * sin) / width)
+        losses = np.broadcast_to(losses, (len(taps), *gone.shape))
+        notches = np.argwhere(losses > 0).astype(np.int32)
         ones = np.ones((len(taps), 2, 2), np.float32)
         return Preparation(
             periodic=self.periodic,
@@ -165,7 +171,7 @@ class _Fit:
             dither=dither,
             taps=taps,
             notches=notches,
-            notch_depths=np.ones(len(notches), np.float32),
+            notch_depths=losses[losses > 0].astype(np.float32),
             table=np.eye(len(taps))[..., None, None] * ones,
             low_pass=ones,
             high_pass=ones,
@@ -263,13 +269,15 @@ class _Fit:
             shape = self.shape if self.cleaner.stack else (side, side)
             measured = Periodogram.welch(filtered, known, shape, hann=False)
         notch = preparation.notch(measured.grid)
-        alive = np.ones(measured.grid.mode_shape, bool) if notch is None else (notch > 0.01).all(0)
+        alive = np.ones(measured.grid.mode_shape, bool)
+        if notch is not None:
+            alive &= (notch > 0.01).all(axis=0)
         if self.periodic:
             levels = np.einsum("bbyx->byx", measured.mean).real
             floor = (self.rounding / self.scales)[:, None, None] ** 2
             alive &= ~(levels < 0.1 * floor).any(axis=0)
         table = fit_whitener(measured, alive)
-        table = table.astype(np.complex64 if len(table) > 1 else np.float32)
+        table = np.asarray(table, np.complex64) if len(table) > 1 else np.asarray(table, np.float32)
         return replace(preparation, shape=measured.grid.shape, table=table)
 
     def _resolved(self, preparation: Preparation) -> Preparation:
@@ -279,11 +287,11 @@ class _Fit:
         alive &= spectra > 1.5 * self.rounding[:, None, None] ** 2
         kept, transfer = preparation.kept(grid) & alive, preparation.transfer(grid)
         for band in self.bands:
-            if not kept[band].any():
+            beam = beam_power(self.maps, band, grid)
+            if grid.total(beam * kept[band]) <= 0.2 * grid.total(beam * preparation.alive[band]):
                 raise InputError(
                     "the maps hold nothing but rounding error: their values are too coarse"
                 )
-            beam = beam_power(self.maps, band, grid)
             rms = preparation.dither[band]
             if filters.FineScales.of(
                 spectra[band], grid, kept[band], beam, transfer[band], rms
@@ -320,7 +328,7 @@ class _Fit:
             f"Turned down {plural(int(grid.total(factors < 1).sum()), 'mode')} with far more power "
             "than their neighbours, as stripes or fringes have.",
         )
-        factors[*preparation.notches.T] = 0
+        factors[*preparation.notches.T] *= 1 - preparation.notch_depths
         notches = np.argwhere(factors < 1).astype(np.int32)
         return replace(preparation, notches=notches, notch_depths=1 - factors[factors < 1])
 
