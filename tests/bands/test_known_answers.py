@@ -53,7 +53,7 @@ def test_the_chains_close_on_sources_of_one_spectrum(null):
 
 def test_a_coarse_band_on_a_finer_grid_keeps_its_information_and_gains_none(tmp_path):
     """One white sky on 2″ cells, which two bands sample on pixels of 6″ and 14″."""
-    side, rng, names = 1050, np.random.default_rng(0), []
+    side, rng, names = 1260, np.random.default_rng(0), []
     frequencies = np.fft.fftfreq(side)
     k, square = np.hypot(frequencies[:, None], frequencies), np.abs(frequencies)
     sky, beams = np.fft.fft2(rng.normal(0, 0.1, k.shape)), []
@@ -72,7 +72,9 @@ def test_a_coarse_band_on_a_finer_grid_keeps_its_information_and_gains_none(tmp_
     alone = (source**2 / np.einsum("kbb->bk", covariance)).sum(axis=1) ** -0.5 * side
 
     beam = ["18arcsec", "36arcsec"]
-    result = pyverify.ceiling(names, "compact", sed="1,2", beam=beam, effort="quick")
+    result = pyverify.ceiling(
+        names, "compact", sed="1,2", beam=beam, effort="quick", maps_only=True
+    )
     assert result.read.pixel.value == pytest.approx(6)
     assert result.sigma_mf == pytest.approx(joined, rel=0.02)
     assert result.bands.sigma_single == pytest.approx(alone, rel=0.03)

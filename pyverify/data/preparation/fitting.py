@@ -244,6 +244,10 @@ class _Fit:
         for band, spectrum in enumerate(spectra):
             original = filters.original_modes(preparation.lattices, band, grid)
             beam = beam_power(self.maps, band, grid)
+            if moved := self.maps.bands[band].resampling:
+                # The smoothing of a resampled band is in its beam, so it must not be found again.
+                smoothing = np.maximum(power(moved.kernel.transfer(grid)), 1e-4)
+                spectrum, beam = spectrum / smoothing, beam / smoothing
             stated = self.maps.unfiltered or bool(self.cleaner.reader.photons[band])
             own = filters.infer_filter(
                 spectrum,
