@@ -15,7 +15,7 @@ _HOMES = {
     "DenseMixture": "noise.dense",
     "Estimate": "core.estimate",
     "FilteredMaps": "photometry.result",
-    "Fit": "noise.fitting.result",
+    "Fit": "information.fit",
     "InputError": "core.errors",
     "Measurement": "photometry.result",
     "NoiseModel": "noise.model",

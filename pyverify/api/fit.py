@@ -14,8 +14,8 @@ from pyverify.core.errors import InputError
 from pyverify.core.output import check_writable, guarding_inputs, replacing
 from pyverify.core.templates import COMPACT
 from pyverify.data.reading import MapOptions, MapsLike
+from pyverify.information.fit import Fit
 from pyverify.noise.fitting.maps import fit_sky
-from pyverify.noise.fitting.result import Fit
 from pyverify.noise.fitting.sky import UnfitError
 from pyverify.noise.model import NoiseModel
 from pyverify.noise.observed import MapNoise

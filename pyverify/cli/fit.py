@@ -32,7 +32,7 @@ def fit(
     from pyverify.api.fit import fit as compute
     from pyverify.cli.terminal import progress_bars, show
     from pyverify.core.output import check_report
-    from pyverify.noise.fitting.result import figures, summarise
+    from pyverify.information.fit import figures, summarise
 
     check_report(report)
     with progress_bars():
