@@ -20,6 +20,7 @@ from astropy.wcs import WCS
 from scipy import fft, ndimage
 
 import pyverify
+from benchmarks.plain import photutils_peaks
 from benchmarks.sky import (
     Habits,
     apart,
@@ -229,21 +230,6 @@ def pixell_filter(image, spectrum):
         return np.asarray(rho / kappa / (2 * np.pi * width**2 * sky.pixsize()))
 
     return run
-
-
-def photutils_peaks(image, x, y):
-    """photutils' forced fit of a Gaussian at each position, with neighbours fitted together."""
-    from astropy.table import Table
-    from photutils.psf import CircularGaussianPSF, PSFPhotometry, SourceGrouper
-
-    class Beam(CircularGaussianPSF):
-        fit_deriv = None  # Its own divides by the flux, and fails where a step passes through 0.
-
-    model = Beam(fwhm=BEAM)
-    model.x_0.fixed = model.y_0.fixed = True
-    fit = PSFPhotometry(model, 11, grouper=SourceGrouper(6))
-    found = fit(image, init_params=Table({"x": x, "y": y, "flux": np.full(len(x), 37.1)}))
-    return np.asarray(found["flux_fit"]) / (2 * np.pi * (BEAM / 2.355) ** 2)
 
 
 def red(squares):

@@ -180,7 +180,9 @@ def read_aot(path: Path, wanted: str | None) -> Recording:
     try:
         import aotpy
     except ImportError:
-        raise InputError("reading AOT files needs aotpy: pip install 'pyverify[aot]'") from None
+        raise InputError(
+            "reading AOT files needs aotpy: pip install 'pyverify-toolkit[aot]'"
+        ) from None
     if not path.is_file():
         raise InputError(f"no such file: {path}", path)
     note_input(path)
