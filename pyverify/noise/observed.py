@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from pyverify.core.grid import Grid, power
 from pyverify.core.multifilter import BandGain, MultiFilter
 from pyverify.core.templates import Source, Template
 from pyverify.core.threads import chunks, serial_blas
-from pyverify.core.types import Floats
+from pyverify.core.types import Booleans, Complexes, Floats
 from pyverify.data.dataset import Dataset
 from pyverify.data.preparation.pixels import DETECTION_SIGMAS
 from pyverify.data.preparation.prepared import Prepared, prepare
@@ -31,6 +31,7 @@ from pyverify.noise.interface import Description, Noise
 from pyverify.noise.samples import StoredSample
 
 _SAMPLED_MAPS, _SAMPLED_SIDE = 16, 1024
+_NARROW = 0.15
 _PIXELS = 2**23, 2**26, 2**27
 """How many pixels of tiles each effort uses, whatever the size of the file."""
 
@@ -120,13 +121,24 @@ class MapNoise(Noise):
         modes = np.empty((len(tiles), *kept.shape), np.complex64)
         for rows in chunks(range(len(tiles)), 64):
             modes[rows] = grid.forward(tiles.values[rows]) * kept
+        gains: Floats = np.ones(kept.shape, np.float32)
+        if tiles.fade is not None and kept.mean() < _NARROW:
+            gains = _ring_gains(grid, kept, tiles.values[:256], tiles.fade[:256])
+            modes *= gains
+            # A mode that is quiet beside a cliff may have lost its share of the source too.
+            gains = np.minimum(gains, 1.1)
+
+        def nulled(template: Template) -> Complexes | None:
+            found = prepared.nulled(template, grid)
+            return None if found is None else found * gains
+
         return StoredSample(
             grid=grid,
             kept=kept,
             modes=modes,
             groups=tiles.groups,
-            sources=partial(prepared.source, grid=grid),
-            nulls=partial(prepared.nulled, grid=grid),
+            sources=lambda template: prepared.source(template, grid) * gains,
+            nulls=nulled,
             fade=tiles.fade,
             block=tiles.block,
             weights=tiles.weights,
@@ -162,3 +174,18 @@ class MapNoise(Noise):
     ) -> list[list[Evidence]]:
         """The bound from a fitted model of sources, if it passes its checks."""
         return [[x] for x in fitted_evidence(self.prepared, templates, controls, effort, seed)]
+
+
+def _ring_gains(grid: Grid, kept: Booleans, values: Floats, fade: Floats) -> Floats:
+    """The factors that give the modes of faded tiles a variance of 1 at each |k|.
+
+    Where a cliff leaves few modes, the smooth spectrum is too coarse to whiten them, and a rung
+    would get the credit for finishing the job.
+    """
+    powers = power(grid.forward(values * fade[:, None])).sum(axis=0)
+    powers /= np.square(fade).mean(axis=(1, 2)).sum()
+    rings, gains = grid.distinct_k[1].reshape(grid.mode_shape), np.ones(kept.shape, np.float32)
+    for gain, own, alive in zip(gains, powers, kept, strict=True):
+        means = np.bincount(rings[alive], own[alive]) / np.maximum(np.bincount(rings[alive]), 1)
+        gain[alive] = means[rings[alive]] ** -0.5
+    return gains

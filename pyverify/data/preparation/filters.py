@@ -21,6 +21,9 @@ from pyverify.data.preparation.tiles import fade_in
 _DEAD = 0.03
 """A mode is empty if a filter left less than this share of its power."""
 
+LIKELY_SLOPE, WORST_SLOPE = 1.5, 4
+"""How much faster than hoped, in powers of k, the raw spectrum may have risen into a dip."""
+
 _BURIAL = 0.01
 _SECTORS = 8
 _RING_SAMPLES = 12
@@ -212,7 +215,7 @@ def _high_pass(grid: Grid, profile: Profile, peak: int) -> tuple[Floats, Floats]
     """The likely factor, and the hopeful one.
 
     At best the raw spectrum rose below the peak no faster than it does above it. The likely factor
-    keeps about two thirds of that information.
+    keeps the geometric mean of that information and the worst case's.
     """
     if not peak:
         return np.ones(grid.mode_shape), np.ones(grid.mode_shape)
@@ -223,7 +226,7 @@ def _high_pass(grid: Grid, profile: Profile, peak: int) -> tuple[Floats, Floats]
     rising = _rising(profile, peak + 1)
     left = np.exp(np.interp(grid.k, profile.k[: peak + 1], rising) - rising[-1])
     hopeful = np.where(grid.k < edge, left * scale**slope, 1)
-    return hopeful * scale, hopeful
+    return hopeful * scale**LIKELY_SLOPE, hopeful
 
 
 def _low_pass(

@@ -18,7 +18,7 @@ from pyverify.data.dataset import WHOLE, Dataset, Planes
 from pyverify.data.preparation import tiles
 from pyverify.data.preparation.cleaning import FIT_PIXELS, Cleaner, Origin, Pieces, in_band, window
 from pyverify.data.preparation.depth import Depth
-from pyverify.data.preparation.filters import FineScales
+from pyverify.data.preparation.filters import LIKELY_SLOPE, WORST_SLOPE, FineScales
 from pyverify.data.preparation.findings import Finding, Picture
 from pyverify.data.preparation.fitting import beam_power, fit_preparation, too_little
 from pyverify.data.preparation.pixels import DETECTION_SIGMAS
@@ -164,9 +164,8 @@ class Prepared:
                 )
         if (preparation.hopeful < 1).any() and not self._has_dip(template):
             modes = self.maps.source(template, grid)
-            # At worst the raw noise rose as k⁻⁴ into the dip, beyond what was hoped.
             hopeful = np.maximum(preparation.hopeful, 1e-6)
-            worst = hopeful * (preparation.high_pass / hopeful) ** 4
+            worst = hopeful * (preparation.high_pass / hopeful) ** (WORST_SLOPE / LIKELY_SLOPE)
             most, least = (
                 grid.total(power(preparation.whiten_modes(modes * factor, grid))).sum()
                 for high_pass in (hopeful, worst)
