@@ -81,7 +81,8 @@ def run_campaign(
                     computed.append(ended.name)
                 status = f"failed: {ended.failure}" if ended.failure else f"{ended.seconds:.1f} s"
                 log(f"[{count}/{len(pending)}] {ended.name}: {status}")
-        return _report(folder, plan, computed, failed)
+        # The audit reads the stored plan, in which a default such as 100 has become 100.0.
+        return _report(folder, folder.plan(), computed, failed)
 
 
 def report_campaign(out: str | PathLike[str]) -> CampaignRun:

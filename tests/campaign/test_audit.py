@@ -7,8 +7,8 @@ import pytest
 
 from pyverify.campaign import audit
 from pyverify.campaign.audit import audit_campaign
-from pyverify.core.record import checksum
 from pyverify.campaign.run import report_campaign, run_campaign
+from pyverify.core.record import checksum
 from pyverify.proofs.theorems import theorems
 
 pytestmark = pytest.mark.usefixtures("battery", "no_figures")
@@ -42,6 +42,13 @@ def test_a_sound_folder_is_certified_and_its_theorems_are_named(command, finishe
     assert "two_chain_bound" not in names
     assert "Certified" in command("campaign", "audit", finished).out
     assert battery.calls == 1
+
+
+def test_a_default_that_is_a_whole_number_does_not_spoil_the_table(tmp_path):
+    path = tmp_path / "c.toml"
+    path.write_text('[[cell]]\nkind = "codec"\ncodec = "opus"\nbitrate = 6000\nseconds = 2')
+    run_campaign(path, tmp_path / "out", jobs=1)
+    assert {x.name: x.passed for x in audit_campaign(tmp_path / "out").checks}["table"]
 
 
 def test_every_theorem_that_a_certificate_can_name_exists():
