@@ -2,25 +2,23 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
+
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
+
 from pyverify.core.errors import InputError
 from pyverify.core.record import Record
 from pyverify.core.types import Floats
-from pyverify.data.weights import write_weights
-from pyverify.noise.bench.fingerprints import Fingerprints
-from dataclasses import dataclass
-from importlib import import_module
-from typing import cast
-from pyverify.data.documents import explaining
-from pyverify.data.weights import read_weights
-from pyverify.noise.bench.base import Bench
 from pyverify.data.dataset import Reading
-
+from pyverify.data.documents import explaining
+from pyverify.data.weights import read_weights, write_weights
+from pyverify.noise.bench.base import Bench
+from pyverify.noise.bench.fingerprints import Fingerprints
 
 Arrays = dict[str, np.ndarray]
 Kind = Literal[
@@ -116,7 +114,9 @@ class Estimator(ABC):
         shape = whole[self.card.bands == 1 :]
         if values.shape[1:] not in (shape, whole) or not len(values):
             wanted = ", ".join(map(str, shape))
-            raise InputError(f"this estimator takes maps of shape (n, {wanted}), not {values.shape}")
+            raise InputError(
+                f"this estimator takes maps of shape (n, {wanted}), not {values.shape}"
+            )
         if not np.isfinite(values.sum()):
             raise InputError("this estimator takes complete maps, and these hold NaN or infinity")
         return values.reshape(-1, *whole)
@@ -171,7 +171,9 @@ def load_estimator(path: str | PathLike[str], *, device: str | None = None) -> E
         estimator = estimator_class(card.kind).restore(card, arrays, device)
         if card.twin_settings is not None:
             twin_card = card.model_copy(update={"settings": card.twin_settings})
-            estimator.twin = estimator_class(card.kind).restore(twin_card, under("twin", arrays), device)
+            estimator.twin = estimator_class(card.kind).restore(
+                twin_card, under("twin", arrays), device
+            )
         if card.cutouts_used:
             estimator.trained_on = Fingerprints(card.shape, arrays["trained_on"])
     except InputError:

@@ -6,26 +6,24 @@ the amplitude.
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
-import numpy as np
-from scipy import special
-from pyverify.core.types import Floats
-from pyverify.estimators.base import Arrays, Card, Estimator, Recipe
-from pyverify.noise.bench.base import Bench
-from pyverify.core.covariance import apply_filter
 from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import ValidationError
-from scipy import sparse
-from pyverify.core.covariance import MatchedFilter
+from scipy import sparse, special
+
+from pyverify.core.covariance import MatchedFilter, apply_filter
 from pyverify.core.errors import InputError
 from pyverify.core.grid import power
 from pyverify.core.templates import Source
 from pyverify.core.types import Complexes, Floats
+from pyverify.estimators.base import Arrays, Card, Estimator, Recipe
+from pyverify.noise.bench.base import Bench
 from pyverify.noise.bounds.latents import LatentTable, SpectralNodes, mean_and_variance
 from pyverify.noise.bounds.mixture import spectral_nodes
 from pyverify.noise.model import NoiseModel
-
 
 _ITERATIONS = 3
 _MAX_ENTRIES = 2**26
@@ -91,8 +89,6 @@ def tweedie_mean(outputs: Floats, sigma: float, prior: Floats) -> Floats:
     distances = (prior - outputs[:, None]) / sigma
     log_slope = (special.softmax(-(distances**2) / 2, axis=1) * distances).sum(axis=1) / sigma
     return np.asarray(outputs + sigma**2 * log_slope)
-
-
 
 
 def oracle_estimates(

@@ -39,7 +39,9 @@ def test_an_estimator_still_knows_the_maps_that_it_was_trained_on():
 def test_a_ceiling_opens_and_is_what_we_find_now():
     (stored,) = pyverify.load_ceilings(FILES / "ceiling.json")
     fresh = pyverify.ceiling(TILT, "compact", effort="quick")
-    assert (stored.sigma_mf, stored.lower.value) == pytest.approx((fresh.sigma_mf, fresh.lower.value))
+    assert (stored.sigma_mf, stored.lower.value) == pytest.approx(
+        (fresh.sigma_mf, fresh.lower.value)
+    )
 
 
 def test_a_registration_is_followed_to_the_same_certification():
