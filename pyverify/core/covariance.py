@@ -12,8 +12,8 @@ from pyverify.core.types import Booleans, Floats
 
 def apply_filter(weights: Floats, maps: Floats) -> Floats:
     """Σ weights·map over the last axes of the maps, in an order that ignores the threads."""
-    axes = list(range(weights.ndim))
-    return np.asarray(np.einsum(maps, [..., *axes], weights, axes, [...]))
+    axes = "byx"[-weights.ndim :]
+    return np.asarray(np.einsum(f"...{axes},{axes}->...", maps, weights))
 
 
 @dataclass(frozen=True, eq=False)

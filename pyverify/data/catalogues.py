@@ -272,7 +272,7 @@ def _write_delimited(path: Path, catalogue: Catalogue, delimiter: str) -> None:
         else:
             values = np.asarray(getattr(column, "value", column))
             cells = values.astype(str) if values.ndim == 1 else [str(x.tolist()) for x in values]
-            blank = np.ma.getmaskarray(column).reshape(len(values), -1).all(axis=1)
+            blank = np.ravel(np.ma.getmaskarray(column).reshape(len(values), -1).all(axis=1))
             columns[name] = ["" if no else inert(x) for x, no in zip(cells, blank, strict=True)]
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")

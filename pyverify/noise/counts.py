@@ -215,7 +215,8 @@ class Confusion(Events):
         shot = np.full(grid.mode_shape, self.population.cumulant(2))
         if self.clustering is None:
             return shot
-        return shot + self.population.cumulant(1) ** 2 * self.clustering.contrast_spectrum(grid)
+        contrast = self.clustering.contrast_spectrum(grid)
+        return np.asarray(shot + self.population.cumulant(1) ** 2 * contrast)
 
     def shape(self, grid: Grid) -> Complexes:
         """The beam, scaled to a peak of 1."""

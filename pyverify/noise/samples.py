@@ -154,9 +154,8 @@ class StoredSample(Sample):
 
     def batch(self, indices: Integers) -> Batch:
         """Those maps."""
-        fade, weights, filled = (
-            None if x is None else x[indices] for x in (self.fade, self.weights, self.filled)
-        )
+        fade, weights = (None if x is None else x[indices] for x in (self.fade, self.weights))
+        filled = None if self.filled is None else self.filled[indices]
         scored = None if fade is None or self.block is None else (fade == 1) & self.block
         return Batch(self.modes[indices], fade, scored, weights, filled)
 

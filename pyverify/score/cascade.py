@@ -228,8 +228,8 @@ class Cascade(Rung):
             knots.append(places)
             slopes.append(_SHARPNESS / np.maximum(np.gradient(places, axis=-1), 1e-6))
         nothing = np.zeros(0, np.float32)
-        bends = (np.concatenate(x, axis=-1).astype(np.float32) for x in (knots, slopes))
-        stage = Stage(background, *bends, nothing, nothing, nothing)
+        knot, slope = (np.concatenate(x, axis=-1).astype(np.float32) for x in (knots, slopes))
+        stage = Stage(background, knot, slope, nothing, nothing, nothing)
         means = _features(stage, residual, events)[0].mean(axis=-1)
         means[:, 0] = 0
         return replace(stage, means=means)
@@ -383,4 +383,5 @@ def _squared_frequency(grid: Grid, band: Floats) -> Floats:
 
 def _rms(grid: Grid, filters: Complexes) -> Floats:
     """The rms of white noise after each filter (..., band, ky, kx)."""
-    return np.sqrt(np.maximum(grid.total(power(filters)).sum(axis=-1) / grid.size, 1e-30))
+    variances = grid.total(power(filters)).sum(axis=-1) / grid.size
+    return np.asarray(np.sqrt(np.maximum(variances, 1e-30)))

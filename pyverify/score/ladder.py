@@ -65,7 +65,8 @@ class Sources:
             if not (norm := _norm(grid, source)) > 0:
                 raise InputError(f"the template {template.name} has no power in the usable modes")
             sigmas.append(1 / norm)
-            modes += [source / norm + x for x in ([0] if nulled is None else [0, nulled, -nulled])]
+            unit = source / norm
+            modes += [unit] if nulled is None else [unit, unit + nulled, unit - nulled]
         return cls(np.array(modes), sigmas, len(modes) // len(templates))
 
     def pick(self, moments: Moments, template: int, leak: float = 0.0) -> Moments:

@@ -135,7 +135,8 @@ def fit_head(
 
     Each ring has its own linear coefficients. The others vary by ring only if that validates.
     The ridge keeps a nearly linear field from being scaled up until its noise takes over. With
-    `whole`, the one field is a score already, and is also tried just as it is.
+    `whole`, the one field is a score already, and is also tried just as it is. If no mix
+    validates, the head is the linear filter.
     """
     folds = moments.grouped(np.arange(len(moments.gram)) % _FOLDS)
     gram, response = folds.gram.sum(axis=0), folds.response.sum(axis=0)
@@ -167,7 +168,8 @@ def fit_head(
         gain, variance = (values - baseline).sum(), len(values) * (values - baseline).var()
         return float(gain**3 / (gain**2 + _CAUTION * variance)) if gain else 0.0
 
-    return max((Head(mix, merit(values)) for mix, values in tried), key=lambda head: head.merit)
+    heads = [Head(unfitted, 0.0), *(Head(mix, merit(values)) for mix, values in tried)]
+    return max(heads, key=lambda head: head.merit)
 
 
 def _coefficients(

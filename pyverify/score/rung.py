@@ -16,7 +16,7 @@ from pyverify.core.grid import Grid
 from pyverify.core.progress import track
 from pyverify.core.seeds import stream
 from pyverify.core.threads import thread_map
-from pyverify.core.types import Complexes, Floats, Integers
+from pyverify.core.types import Booleans, Complexes, Floats, Integers
 from pyverify.noise.samples import Batch, Sample, Split
 
 Result = TypeVar("Result")
@@ -107,7 +107,7 @@ class Rung(ABC):
         """Take up the arrays that `state` returned."""
 
 
-def weighted(grid: Grid, modes: Complexes, factors: Floats) -> Complexes:
+def weighted(grid: Grid, modes: Complexes, factors: Floats | Booleans) -> Complexes:
     """The modes of the maps after each pixel is multiplied by its factor."""
     return grid.forward(grid.inverse(modes) * factors.astype(np.float32, copy=False))
 
@@ -115,9 +115,8 @@ def weighted(grid: Grid, modes: Complexes, factors: Floats) -> Complexes:
 def apart(batch: Batch) -> Batch:
     """Each band as a map of its own, for the rungs that treat all bands alike."""
     bands = batch.modes.shape[1]
-    fade, scored = (
-        None if x is None else np.repeat(x, bands, axis=0) for x in (batch.fade, batch.scored)
-    )
+    fade = None if batch.fade is None else batch.fade.repeat(bands, axis=0)
+    scored = None if batch.scored is None else batch.scored.repeat(bands, axis=0)
     return Batch(batch.modes.reshape(-1, 1, *batch.modes.shape[2:]), fade, scored)
 
 

@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from pyverify.core.grid import Grid, power
 from pyverify.core.templates import COMPACT
-from pyverify.core.types import Complexes, Floats
+from pyverify.core.types import Booleans, Complexes, Floats
 from pyverify.noise.samples import Sample
 
 Maps = Sequence[tuple[Complexes, Floats | None]]
@@ -54,7 +54,7 @@ def event_shapes(sample: Sample, maps: Maps) -> Complexes:
     return np.array(shapes)
 
 
-def _stack(grid: Grid, modes: Complexes, used: Floats, shape: Complexes) -> Complexes | None:
+def _stack(grid: Grid, modes: Complexes, used: Booleans, shape: Complexes) -> Complexes | None:
     """The part of the stack on peaks that stands out from its noise, or None if none does."""
     filtered = _filtered(grid, modes, shape)
     values = filtered[used]

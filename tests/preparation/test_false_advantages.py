@@ -125,9 +125,7 @@ def test_overlapping_cutouts_count_once(measure):
 def test_edges_and_holes_give_the_network_nothing(measure):
     cells = measure(survey_map(), rungs=["conv"])
     assert_nothing_found(cells)
-    for rung in (cell.rungs["conv"] for cell in cells):
-        # A mix that is fitted on so few tiles can lose a little on the others.
-        assert 0.99 - 3 * rung.error < rung.value < 1.01
+    assert all(abs(cell.rungs["conv"].value - 1) < 0.01 for cell in cells)
 
 
 def test_a_spectral_line_is_not_smoothed_away(measure):
