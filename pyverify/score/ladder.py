@@ -56,7 +56,8 @@ class Sources:
     @classmethod
     def of(cls, sample: Sample, templates: Sequence[Template]) -> "Sources":
         """For those templates."""
-        grid, modes, sigmas = sample.grid, [], []
+        grid, sigmas = sample.grid, []
+        modes: list[Complexes] = []
         for template in templates:
             source, nulled = sample.source(template), sample.nulled(template)
             if nulled is not None:
