@@ -55,7 +55,7 @@ CASES = {
     "non-periodic map": Case({"shape": (256, 256), "events": HOT}, cutout, False, ["pointwise"]),
     "sources": Case(SMALL | {"events": HOT}, stack, True, ["cascade"], template="gaussian:3px"),
     "rare loud maps": Case(
-        {"shape": (32, 32)}, stack, True, ["reweight"], "pca-leakage", "extended"
+        {"shape": (64, 64)}, stack, True, ["reweight"], "pca-leakage", "extended"
     ),
 }
 

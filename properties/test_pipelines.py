@@ -26,7 +26,6 @@ def test_a_source_that_escapes_its_filter_is_caught(monkeypatch):
     assert pipelines.judge(["low_pass"], 73).outcome == "wrong"
 
 
-@pytest.mark.xfail(
     strict=True, reason="uneven depth in only 3% of the modes still gives a gain of 7%"
 )
 def test_a_narrow_ring_of_modes_gives_no_gain():

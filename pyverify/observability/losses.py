@@ -31,6 +31,8 @@ _MOST_LEVERAGE = 0.75
 # A coefficient that loses more than this of its own power relied on the lost sensors. Its error bar
 # is then out of date, so it stays in doubt even if it would pass.
 _MOST_OWN_POWER = 0.4
+# No loss that is waved through makes a coefficient faint if it has more power than this.
+_NEARLY_FAINT = 7
 # The exact update of k sensors takes k² products for each coefficient. This many fit a frame.
 _PRODUCTS_A_FRAME = 1_000_000
 _LARGEST_TABLE = 2**27
@@ -89,6 +91,11 @@ class Losses:
         self._absent = np.flatnonzero(~live)
         self._update, leverage = _exact_tables(analysis)
         home, home_tolerance, members = _judge_patches(analysis)
+        power = analysis.ridges.power
+        if instrument.intensity and ((power > NEGLIGIBLE_POWER) & (power < _NEARLY_FAINT)).any():
+            # A faint coefficient's ridge D is in proportion to its power, so a loss of leverage h
+            # takes up to 2h of D as well. Only F′ + D′ ⪰ (1 − 3h)(F + D) then holds.
+            self._update, leverage, members = None, 3 * leverage, 3 * members
         self._margins = _Margins(
             types=analysis.types,
             leverage=leverage,

@@ -199,3 +199,13 @@ def test_an_apodised_map_that_is_read_in_panels(faded, measure, monkeypatch):
     assert_nothing_found(cells)
     assert any("apodised" in note for note in cells[0].notes) == faded
     assert cells[0].weight_map is None
+
+
+def test_a_steep_foreground_is_not_a_filter():
+    """It is loud in a few maps, and falls faster along one axis than along the other."""
+    noise = pyverify.model("pca-leakage", shape=(64, 64))
+    options = {"beam": "5px", "periodic": True, "rungs": [], "maps_only": True}
+    sigma = pyverify.ceiling(noise, "compact").sigma_mf
+    for seed in range(16):
+        found = pyverify.ceiling(noise.draw(128, seed=seed), "compact", **options)
+        assert found.sigma_mf == pytest.approx(sigma, rel=0.1)

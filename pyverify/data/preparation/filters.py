@@ -86,7 +86,10 @@ class Profile:
         centres, levels = (
             (x[ends + (sizes - 1) // 2] + x[ends + sizes // 2]) / 2 for x in (k, values)
         )
-        return cls(centres, levels, np.hypot(1.25 / np.sqrt(sizes * samples), _SYSTEMATIC))
+        # Where the power depends strongly on direction, a ring's few modes fix its median poorly.
+        spread = (values[ends + 3 * sizes // 4] - values[ends + sizes // 4]) / 1.35
+        errors = np.maximum(1.25 / np.sqrt(samples), spread) / np.sqrt(sizes)
+        return cls(centres, levels, np.hypot(errors, _SYSTEMATIC))
 
     def on(self, grid: Grid, values: Floats) -> Floats:
         """Values by ring, at each mode."""
@@ -249,12 +252,19 @@ def _low_pass(
 
     # A cliff need not be round: the baselines of an array fill an ellipse, and a scan has one axis.
     sectors = np.rint(np.arctan2(grid.ky, grid.kx) * _SECTORS / np.pi) % _SECTORS
+    cut = np.zeros(grid.mode_shape)
+    ends: dict[bool, list[float]] = {True: [], False: []}
     for sector in range(_SECTORS):
         own = Profile.of(spectrum, grid, alive & (sectors == sector), samples)
         drop, levels = own.shortfall(int(np.searchsorted(own.k, profile.k[peak])) if peak else 0)
+        ends[bool(drop > np.log(10))].append(float(np.interp(0.45, own.k, own.level)))
         if drop > np.log(10):
             inside = (sectors == sector) & (own.on(grid, levels - own.level) > 0)
-            raw = np.where(inside, np.maximum(raw, np.exp(own.on(grid, levels)) / _TOLERANCE), raw)
+            cut = np.where(inside, np.exp(own.on(grid, levels)) / _TOLERANCE, cut)
+    # A few sectors that fall to the same floor as all the others have only a steep foreground.
+    few = len(ends[False]) > _SECTORS // 4 and ends[True]
+    if raw.any() or not few or max(ends[False]) > min(ends[True]) + np.log(3):
+        raw = np.maximum(raw, cut)
     if not raw.any():
         return np.ones(grid.mode_shape), raw > 0, 0.0
     local = ndimage.median_filter(spectrum, 3, mode="nearest")
