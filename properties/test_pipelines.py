@@ -1,7 +1,6 @@
 """Processing never adds information, whatever a pipeline is made of."""
 
 import numpy as np
-import pytest
 from hypothesis import Phase, given, seed, settings
 from hypothesis import strategies as st
 
@@ -26,8 +25,6 @@ def test_a_source_that_escapes_its_filter_is_caught(monkeypatch):
     assert pipelines.judge(["low_pass"], 73).outcome == "wrong"
 
 
-    strict=True, reason="uneven depth in only 3% of the modes still gives a gain of 7%"
-)
 def test_a_narrow_ring_of_modes_gives_no_gain():
     steps = ["depth", "cliff", "high_pass", "resampling"]
     assert pipelines.judge(steps, 403).outcome == "right"
