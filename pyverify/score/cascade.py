@@ -112,7 +112,7 @@ class Cascade(Rung):
         """Fit on all the maps that may be learnt from, up to the effort's share of pixels."""
         pick, split = training.effort.pick, training.split
         maps = np.concatenate([split.fit, split.validate])
-        maps = training.first(maps, training.share * pick(2**21, 2**23, 2**25))
+        maps = training.first(maps, training.share * pick(2**21, 2**22, 2**25))
         small = min(self.batch_pixels, len(maps) * self.grid.size // _FOLDS)
         batches = training.pieces(maps, small)
 
