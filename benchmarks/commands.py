@@ -84,7 +84,6 @@ def jobs():
             f"`measure --linear`, {label}, {rows} rows",
             f"measure {maps} --at {file}.csv -o fluxes.csv --linear",
             f"measure({call}, linear=True)",
-            f"forced_photometry('{file}.npy', '{file}.csv')",
         )
         yield Job(
             f"`filter`, {label}",

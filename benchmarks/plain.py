@@ -106,7 +106,3 @@ def photutils_peaks(image, x, y, fwhm=3.0):
     fit = PSFPhotometry(model, 11, grouper=SourceGrouper(6))
     found = fit(image, init_params=Table({"x": x, "y": y, "flux": np.full(len(x), 37.1)}))
     return np.asarray(found["flux_fit"]) / (2 * np.pi * (fwhm / 2.355) ** 2)
-
-
-def forced_photometry(file, catalogue):
-    photutils_peaks(np.load(file)[0], *np.loadtxt(catalogue, delimiter=",", skiprows=1).T, 5.0)
