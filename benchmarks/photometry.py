@@ -337,7 +337,8 @@ def speed():
     )
     image, (x, y) = confusion(2048), rng.uniform(20, 2028, (2, 20000))
     ours = seconds(lambda: pyverify.measure(image, {"x": x, "y": y}, beam=beam, linear=True))
-    theirs = seconds(lambda: photutils_peaks(image, x, y), 1)
+    # photutils' fit fails where a flux passes through zero, so its map is lifted.
+    theirs = seconds(lambda: photutils_peaks(image - image.min(), x, y), 1)
     print(f"20,000 linear fluxes on 2048²: photutils {theirs:.1f}, ours {ours:.1f} in all")
     for name, sky in ("the 600² field", field()[0]), ("2048²", image):
         x, y = rng.uniform(0, len(sky) - 1, (2, 10**5))
