@@ -22,10 +22,12 @@ _SHARES = (0, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 1)
 
 
 def roughness(fields: Floats, block: int) -> tuple[Floats, Floats]:
-    """The sum of |∂²/∂x²| + |∂²/∂y²| in each block of fields (n, y, x), and of its pixels."""
+    """The sum of |∂²/∂x∂y| in each block of fields (n, y, x), and of its pixels.
+
+    The offsets of rows and columns add nothing to it.
+    """
     rough = np.full(fields.shape, np.nan, np.float32)
-    rough[:, 1:-1, 1:-1] = np.abs(np.diff(fields[:, 1:-1], 2, axis=2))
-    rough[:, 1:-1, 1:-1] += np.abs(np.diff(fields[:, :, 1:-1], 2, axis=1))
+    rough[:, 1:, 1:] = np.abs(np.diff(np.diff(fields, axis=1), axis=2))
     known = np.isfinite(rough)
     return binned(np.where(known, rough, 0).sum(axis=0), block), binned(known.sum(axis=0), block)
 

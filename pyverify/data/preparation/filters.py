@@ -16,6 +16,7 @@ from pyverify.core.beams import BAND_EDGE
 from pyverify.core.grid import Grid, power
 from pyverify.core.seeds import stream
 from pyverify.core.types import Booleans, Floats
+from pyverify.data.preparation import flanks
 from pyverify.data.preparation.tiles import fade_in
 
 _DEAD = 0.03
@@ -27,7 +28,6 @@ LIKELY_SLOPE, WORST_SLOPE = 1.5, 4
 _BURIAL = 0.01
 _SECTORS = 8
 _RING_SAMPLES = 12
-_SYSTEMATIC = 0.03
 _CLEAR = np.log(1.3)
 _CROSS = ndimage.generate_binary_structure(2, 1)
 _TOLERANCE = 2.5
@@ -89,7 +89,7 @@ class Profile:
         # Where the power depends strongly on direction, a ring's few modes fix its median poorly.
         spread = (values[ends + 3 * sizes // 4] - values[ends + sizes // 4]) / 1.35
         errors = np.maximum(1.25 / np.sqrt(samples), spread) / np.sqrt(sizes)
-        return cls(centres, levels, np.hypot(errors, _SYSTEMATIC))
+        return cls(centres, levels, np.hypot(errors, flanks.SYSTEMATIC))
 
     def on(self, grid: Grid, values: Floats) -> Floats:
         """Values by ring, at each mode."""
@@ -141,6 +141,7 @@ def infer_filter(
     dither: float,
     blurred: bool,
     stated: bool,
+    fields: Floats | None = None,
 ) -> Filter:
     """The filter behind a measured spectrum (ky, kx), beyond what the stated beam's power holds.
 
@@ -154,11 +155,15 @@ def infer_filter(
         blurred: Whether a window smeared each mode over its neighbours.
         stated: Whether the user has stated the source as the maps show it. Only the modes that
             are plainly empty are then reported.
+        fields: The maps (n, y, x) with NaN in their gaps, if they are larger than the grid.
     """
     profile = Profile.of(spectrum, grid, alive, samples)
     peak, ones = _end_of_dip(profile, grid.k[beam > 0.01].max()), np.ones(grid.mode_shape)
     own = Profile.of(np.maximum(beam, BAND_EDGE), grid, alive, samples)
-    low_pass, dead, burial = _low_pass(spectrum, grid, alive, samples, profile, peak, dither, own)
+    fitted = _fitted_low_pass(profile, own, grid, peak, dither)
+    low_pass, dead, burial = _low_pass(
+        spectrum, grid, alive, samples, profile, peak, dither, fitted
+    )
     if (low_pass < 1).any():
         held = np.exp(own.on(grid, own.level - own.shortfall(0)[1]))
         low_pass = np.minimum(low_pass / np.maximum(held, 1e-6), 1)
@@ -174,6 +179,14 @@ def infer_filter(
         lost |= idle | (emptied < np.where(beam < 0.01, 0.1, 1e-4))
         return Filter(ones, ones, ones, lost, max(burial, depth))
     high_pass, hopeful = _high_pass(grid, profile, peak)
+    if fields is not None and not peak:
+        left = Profile.of(np.maximum(low_pass * ~dead, BAND_EDGE), grid, alive, samples)
+        seen = np.exp(own.level) * (left.level > np.log(0.9))
+        rings = flanks.Rings.of_map(fields, own.k, seen)
+        if rings and (gentle := flanks.high_pass(rings, grid.k)) is not None:
+            gentle = np.where(gentle > 0.99, 1, np.maximum(gentle, 1e-3))
+            high_pass = np.minimum(high_pass, gentle)
+            hopeful = np.minimum(hopeful, gentle**0.25)
     hollow = ndimage.maximum_filter(hopeful < _DEAD / 10, 1 + 2 * blurred, mode=("wrap", "mirror"))
     dead = dead | idle | hollow | (emptied < 0.1)
     # A mode that is weak on its own is so by chance, and the source is still in it.
@@ -240,13 +253,10 @@ def _low_pass(
     profile: Profile,
     peak: int,
     dither: float,
-    beam: Profile,
+    fitted: Floats | None,
 ) -> tuple[Floats, Booleans, float]:
     """The factor, the dead modes and the burial. Rings show a gentle filter, sectors a cliff."""
     levels = profile.shortfall(peak)[1]
-    plain = (levels == profile.level) & (profile.level > np.log(10 * dither**2 + 1e-300))
-    plain = np.logical_and.accumulate(plain)
-    levels = np.maximum(levels, _hidden_filter(profile, beam, plain, peak))
     level, raw = (np.exp(profile.on(grid, x)) for x in (profile.level, levels))
     raw = np.where(raw > level, raw, 0)
 
@@ -265,17 +275,21 @@ def _low_pass(
     few = len(ends[False]) > _SECTORS // 4 and ends[True]
     if raw.any() or not few or max(ends[False]) > min(ends[True]) + np.log(3):
         raw = np.maximum(raw, cut)
-    if not raw.any():
+    if not raw.any() and fitted is None:
         return np.ones(grid.mode_shape), raw > 0, 0.0
     local = ndimage.median_filter(spectrum, 3, mode="nearest")
-    level = np.where(np.abs(np.log(local / level)) < np.log(_TOLERANCE), level, local)
+    typical = np.abs(np.log(local / level)) < np.log(_TOLERANCE)
+    if fitted is not None:
+        round_ = typical[alive & (fitted > _DEAD / 10)].mean() > 0.9
+        raw = np.maximum(level / np.maximum(fitted, 1e-12), 0 if round_ else raw)
+    level = np.where(typical, level, local)
     raw = np.maximum(raw, level)
     factor = level / raw
 
     if factor.min() > 0.2:
         return factor, factor < 0, 0.0
     floor = np.quantile(level[factor < 0.2], 0.25)
-    if floor > 4 * dither**2 and _ends_in_later_noise(profile, peak):
+    if fitted is None and floor > 4 * dither**2 and _ends_in_later_noise(profile, peak):
         return np.ones(grid.mode_shape), factor < 0, 0.0
     # Rounding leaves a floor past the cliff, in which there is no source.
     factor = factor * np.where(factor < 0.5, np.maximum(1 - 1.5 * floor / level, 0), 1)
@@ -285,39 +299,24 @@ def _low_pass(
     return factor, dead, float(max(_BURIAL * edge - floor, 0))
 
 
-def _hidden_filter(profile: Profile, beam: Profile, plain: Booleans, first: int) -> Floats:
-    """The raw levels, where red noise or smoothing hides a gentle filter in the `plain` rings.
+def _fitted_low_pass(
+    profile: Profile, beam: Profile, grid: Grid, peak: int, dither: float
+) -> Floats | None:
+    """The factor of a round filter that a model fits, in a map with no white floor.
 
-    Over the beam's power, a raw spectrum is convex in log k too. Real sky need not be, so that is
-    asked only of a map with no white floor, which has surely been processed. Nor does raw noise end
-    in a power law that is steeper than any red noise and yet shallower than the beam.
+    Such a map has surely been processed. In any other, a bend may be the sky's own.
     """
     through = np.interp(profile.k, beam.k, beam.level)
-    last = np.count_nonzero(plain & (profile.k <= 0.5))
-    count = min(last, np.count_nonzero(through > np.log(10 * BAND_EDGE)))
-    if count < 8:
-        return profile.level
-    log_k, bare = np.log(profile.k), profile.level - through
-    marks = log_k[last - 1] + np.log([0.5, 0.5**0.5, 1])
-    coarse, fine = -np.diff(np.interp(marks, log_k, profile.level)) / np.log(2**0.5)
-    # Where the spectrum never slows against the beam, `FineScales` reports smoothing.
-    if fine < 4.5 or bare[count - 1] < bare[:count].min() + 0.9:
-        return profile.level
-    # At coarser scales a bend is more likely the end of the red noise than a filter's start.
-    earliest = profile.k[np.argmax(through < -1)]
-    over_beam = Profile(profile.k[:count], bare[:count], profile.error[:count])
-    drop, knee, _ = over_beam.bend(log_k[:count], first, np.inf)
-    if drop > _CLEAR:
-        return profile.held(max(np.exp(knee), earliest))
-    if coarse > 4.5 and 0.75 < fine / coarse < 1.35:
-        # The flank starts somewhat before the spectrum last falls no faster than k⁻³.
-        tilted = ndimage.uniform_filter1d(profile.level + 3 * log_k, 3)
-        top = tilted[log_k > marks[0] - np.log(4)].max()
-        knee = 0.75 * profile.k[tilted >= top - 0.3][-1]
-        # It matters only if the noise there falls about as fast as the source does.
-        if np.diff(np.interp([knee, 1.5 * knee], profile.k, bare))[0] < 0.5:
-            return profile.held(max(knee, earliest))
-    return profile.level
+    used = (profile.k <= 0.5) & (through > np.log(10 * BAND_EDGE)) & (through < np.log(0.9))
+    used &= profile.level > np.log(4 * dither**2 + 1e-300)
+    used[: max(1, 2 * peak)] = False
+    if used.sum() < 10:
+        return None
+    k, left = profile.k[used], np.exp(profile.level[used]) - dither**2
+    if np.interp(k[-1] / 2**0.5, k, np.log(left / left[-1])) < 4.5 * np.log(2**0.5):
+        return None
+    rings = flanks.Rings(k, left / left[0], profile.error[used], np.exp(through[used]))
+    return flanks.low_pass(rings, grid.k)
 
 
 def _ends_in_later_noise(profile: Profile, peak: int) -> bool:

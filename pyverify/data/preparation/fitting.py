@@ -258,6 +258,7 @@ class _Fit:
                 dither=self.rounding[band],
                 blurred=not self.periodic,
                 stated=stated,
+                fields=None if self.periodic or self.cleaner.stack else self.cleaned[:, band],
             )
             found.append(own)
         return grid, found
