@@ -185,6 +185,7 @@ def stack_groups(
         calm, anywhere = (noise.covariance(comb, x.modes) for x in (quiet, whole))
         own = plain = noise.errors(k, whole.terms, calm, anywhere, start[k])
         value, weight, bias, doubtful, nulls = float(linear[k]), 0.0, 0.0, False, quiet.nulls[:, k]
+        terms = whole.terms
         if score is not None and tried[k]:
             response = np.float32(seen[k] + score.trusted[k] * score.response.slope(comb))
             change = float(start[k] + score.field.total[k] / response)
@@ -202,11 +203,13 @@ def stack_groups(
             own = noise.errors(k, terms, calm, anywhere, (1 - weight) * start[k])
             value += weight * change
             nulls = (1 - weight) * nulls + weight / response * score.field.nulls[:, k]
+        drawn = value**2 * math.expm1((scatter * math.log(10)) ** 2) / np.sum(joint.labels == k)
+        population = max(own[1], math.sqrt(min(own[0] ** 2 + drawn, noise.most(k, terms))))
         means.append(
             Mean(
                 value=value,
                 error=math.hypot(own[0], bias),
-                population_error=math.hypot(own[1], bias),
+                population_error=math.hypot(population, bias),
                 linear=float(linear[k]),
                 linear_error=plain[0],
                 share=weight,
@@ -324,6 +327,18 @@ class _Noise:
             crowding = len(joint.points) * scene.beam_area / scene.known.sum()
             variance += (total - variance) * np.clip(unequal * (1 + crowding) - crowding, 0, 1)
         return math.sqrt(variance), math.sqrt(max(total, variance))
+
+    def most(self, k: int, terms: Floats) -> float:
+        """Group k's variance as a bootstrap has it, plus half of that estimate's own error.
+
+        A sample of skewed fluxes usually lacks its brightest, and so shows too little scatter. Up
+        to this limit, the scatter that is allowed for is believed over the one that is seen.
+        """
+        joint = self._joint
+        squares = np.bincount(self._blocks[0], joint.inverse[k, joint.labels] * terms) ** 2
+        count = len(np.unique(self._blocks[0][joint.labels == k]))
+        error = math.sqrt(max(squares @ squares - squares.sum() ** 2 / count, 0))
+        return float(squares.sum() + error / 2) * count / (count - 1) if count > 1 else math.inf
 
     def _widened(self, k: int, terms: Floats, variance: float) -> float:
         """Group k's variance, with what its sums over blocks show beyond it and beyond chance.

@@ -49,6 +49,18 @@ def test_a_bright_stack_is_the_filters_and_its_population_error_holds_the_scatte
     assert result.population_error == pytest.approx(peaks.std() / 60**0.5, rel=0.25)
 
 
+def test_the_population_error_covers_small_groups_of_skewed_fluxes(rng):
+    noise = rng.standard_normal((600, 600))
+    places = [scattered(inner(noise, 20), 20, rng) for _ in range(120)]
+    peaks = [lognormal(1.0, 0.5, 20, rng) for _ in places]
+    groups = run(noise, places, peaks, linear=True).groups
+    errors = np.array([group.population_error for group in groups])
+    bootstrap = np.hypot([x.peak.error for x in groups], np.std(peaks, axis=1) / 20**0.5)
+    missed = np.array([abs(group.peak.value - 1) for group in groups])
+    assert np.mean(missed < errors) == pytest.approx(0.68, abs=0.07)
+    assert 1 < np.median(errors / bootstrap) < 1.2
+
+
 def test_a_few_bright_members_are_not_lost_to_the_score(confused, saved, rng):
     peaks = np.where(np.arange(1500) < 25, 7 * saved[0], 0)
     result = run(confused, [scattered(inner(confused), 1500, rng)], [peaks], score=saved[1])
