@@ -238,3 +238,16 @@ def test_a_ceiling_of_other_noise_is_refused():
     other = ceiling(small("white"), "extended")
     with pytest.raises(InputError, match="not of this noise"):
         certify(np.sum, small("red-white"), "extended", ceiling=other, amplitudes=AMPLITUDES)
+
+
+def test_an_estimator_that_fails_now_and_then_is_told_so():
+    model = small("white")
+    matched = train("matched", model, "extended")
+
+    def brittle(maps):
+        return matched(maps) + 30 * matched.card.sigma_mf * (maps[:, 0, 0] > 3 * spread)
+
+    spread = model.draw(50).std()
+    for estimator, told in ((brittle, True), (matched, False)):
+        notes = certify(estimator, model, "extended", **FEW).notes
+        assert any("estimator's variance" in note for note in notes) == told

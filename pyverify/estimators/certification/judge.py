@@ -374,11 +374,15 @@ class _Case:
 
     def _caveats(self) -> list[str]:
         measurement, notes = self.measurement, []
-        squares = (measurement.filtered - measurement.filtered.mean()) ** 2
-        if np.mean(squares**2) > (3 + _HEAVY_KURTOSIS) * squares.mean() ** 2:
+        if _has_heavy_tails(measurement.estimates):
             notes.append(
-                "Heavy tails: a few maps hold much of the filter's variance, so the errors "
-                "may be too small."
+                "A few maps hold much of the estimator's variance. Failures that are rarer than "
+                f"one map in {len(self.bench):,} are not in the advantage, so try a larger --count."
+            )
+        elif _has_heavy_tails(measurement.filtered):
+            notes.append(
+                "A few maps hold much of the filter's variance. Still louder ones would raise the "
+                "advantage, so it is a lower bound."
             )
         if measurement.responses is not None:
             notes.append(
@@ -391,6 +395,11 @@ class _Case:
                 "these maps, so a filter that adapts to each map counts as nonlinear."
             )
         return notes
+
+
+def _has_heavy_tails(outputs: Floats) -> bool:
+    squares = (outputs - outputs.mean(axis=0)) ** 2
+    return bool(np.mean(squares**2) > (3 + _HEAVY_KURTOSIS) * squares.mean() ** 2)
 
 
 def _or_all(certified: Booleans) -> Booleans:
