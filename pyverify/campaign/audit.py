@@ -176,7 +176,7 @@ def _battery() -> Outcome:
     path = user_cache_path("pyverify") / "battery" / f"{key}.json"
     try:
         battery = Battery.model_validate_json(path.read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         battery = run_battery(effort=Effort.QUICK, seed=0)
         if battery.passed:
             with suppress(OSError, InputError):

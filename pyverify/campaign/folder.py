@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -18,8 +18,6 @@ from pyverify.core.errors import CheckFailedError, InputError
 from pyverify.core.output import replacing
 from pyverify.core.package import digest
 from pyverify.core.record import Value, checksum
-
-Content = TypeVar("Content", bound=Value)
 
 _LOCK = ".campaign.lock"
 _SCRATCH = re.compile(r"\.\d+\.(.+\.(json|png|pdf)|report\.html|table\.csv)")
@@ -151,7 +149,7 @@ class Folder:
         try:
             content = json.loads(self.manifest.read_bytes())
             owner = content["name"] if content["kind"] == "campaign" else None
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
+        except FileNotFoundError, ValueError, KeyError, TypeError:
             owner = None
         if owner != campaign:
             held = "other files" if owner is None else f"the campaign {owner!r}"
@@ -169,12 +167,12 @@ def _write(path: Path, content: bytes) -> None:
         scratch.write_bytes(content)
 
 
-def _read(path: Path, schema: type[Content]) -> Content:
+def _read[Content: Value](path: Path, schema: type[Content]) -> Content:
     try:
         content = json.loads(path.read_bytes())
     except FileNotFoundError:
         raise UnusableError(f"{path.name} is missing") from None
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise UnusableError(f"{path.name} cannot be read as JSON") from None
     if not isinstance(content, dict) or content.pop("checksum", None) != checksum(content):
         raise UnusableError(f"{path.name} was edited: its checksum does not match")

@@ -105,7 +105,7 @@ def names() -> None:
     show(Summary("Built-in campaigns", [Table(("name", "what it computes"), rows)]))
 
 
-def _show(result: "CampaignRun", folder: Path, *, as_json: bool) -> None:
+def _show(result: CampaignRun, folder: Path, *, as_json: bool) -> None:
     from pyverify.campaign.page.report import summarise
     from pyverify.cli.terminal import note, show
 

@@ -63,7 +63,7 @@ class Image:
         area = math.prod(self.steps)
         return grid.hermitian(np.asarray(along_y @ self.values @ along_x * sampled * area))
 
-    def through(self, stretch: Stretch) -> "Image":
+    def through(self, stretch: Stretch) -> Image:
         """The same function on other pixels. It is interpolated only if it must be turned."""
         matrix, values = stretch.matrix[::-1, ::-1] * self.steps, self.values  # Acts on (y, x).
         negligible = np.abs(matrix) < _ALIGNED * np.abs(matrix).max()
@@ -126,7 +126,7 @@ class GaussianBeam(Parameters):
         return np.asarray(axes @ axes.T)
 
     @classmethod
-    def of_form(cls, form: Floats) -> "GaussianBeam":
+    def of_form(cls, form: Floats) -> GaussianBeam:
         """The beam with that `form`."""
         squares, axes = np.linalg.eigh(form)
         minor, major = np.sqrt(np.maximum(squares, 0)).tolist()
@@ -135,13 +135,13 @@ class GaussianBeam(Parameters):
         angle = math.degrees(math.atan2(-axes[0, 1], axes[1, 1]))
         return cls(fwhm=major, minor=minor, angle=(angle + 90) % 180 - 90)
 
-    def through(self, stretch: Stretch) -> "GaussianBeam":
+    def through(self, stretch: Stretch) -> GaussianBeam:
         """The same beam on other pixels."""
         if stretch == UNCHANGED:
             return self
         return self.of_form(stretch.matrix @ self.form @ stretch.matrix.T)
 
-    def smoothed(self, kernel: "GaussianBeam") -> "GaussianBeam":
+    def smoothed(self, kernel: GaussianBeam) -> GaussianBeam:
         """This beam, convolved with a kernel."""
         return self.of_form(self.form + kernel.form)
 
@@ -185,12 +185,12 @@ class ImageBeam(Parameters):
             raise InputError(f"the beam {self.name} does not have a positive sum", self.name)
         return np.asarray(modes / modes[0, 0] * (self.kernel.transfer(grid) if self.kernel else 1))
 
-    def through(self, stretch: Stretch) -> "ImageBeam":
+    def through(self, stretch: Stretch) -> ImageBeam:
         """The same beam on other pixels."""
         kernel = self.kernel and self.kernel.through(stretch)
         return ImageBeam(name=self.name, image=self.image.through(stretch), kernel=kernel)
 
-    def smoothed(self, kernel: GaussianBeam) -> "ImageBeam":
+    def smoothed(self, kernel: GaussianBeam) -> ImageBeam:
         """This beam, convolved with a kernel."""
         total = self.kernel.smoothed(kernel) if self.kernel else kernel
         return ImageBeam(name=self.name, image=self.image, kernel=total)

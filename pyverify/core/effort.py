@@ -1,11 +1,8 @@
 """How much work a method does. A level fixes the work and not the time, so a seed reproduces it."""
 
 from enum import StrEnum
-from typing import TypeVar
 
 from pyverify.core.errors import unknown_name
-
-Choice = TypeVar("Choice")
 
 
 class Effort(StrEnum):
@@ -19,6 +16,6 @@ class Effort(StrEnum):
     def _missing_(cls, value: object) -> None:
         raise unknown_name("effort", str(value), [level.value for level in cls])
 
-    def pick(self, quick: Choice, standard: Choice, thorough: Choice) -> Choice:
+    def pick[Choice](self, quick: Choice, standard: Choice, thorough: Choice) -> Choice:
         """The argument that belongs to this level."""
         return {"quick": quick, "standard": standard, "thorough": thorough}[self.value]

@@ -23,7 +23,7 @@ class Estimate(Value):
         values = np.asarray(samples, dtype=float)
         return cls(value=values.mean(), error=values.std(ddof=1) / math.sqrt(values.size))
 
-    def over(self, other: "Estimate") -> "Estimate":
+    def over(self, other: Estimate) -> Estimate:
         """The ratio to an independent estimate."""
         ratio = self.value / other.value
         return Estimate(
@@ -35,7 +35,7 @@ class Estimate(Value):
         """Whether a gain is over 1 by more than 3 errors, and by more than rounding."""
         return self.value - 3 * self.error > 1.001
 
-    def by(self, method: str) -> "Bound":
+    def by(self, method: str) -> Bound:
         """This estimate as one end of a bracket."""
         return Bound(value=self.value, error=self.error, method=method)
 

@@ -1,17 +1,15 @@
 """numba's compiler with this project's options, and with the function's type kept for mypy."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Every fast-math liberty except `nnan` and `ninf`, which would delete tests for NaN.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a serial function that runs without the GIL, and cache the machine code.
 
     Threads come from `pyverify.core.threads` and not from numba's own pool, which resets

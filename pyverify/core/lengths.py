@@ -44,11 +44,11 @@ class Stretch:
         return math.sqrt(abs(self.xx * self.yy - self.xy * self.yx))
 
     @property
-    def inverse(self) -> "Stretch":
+    def inverse(self) -> Stretch:
         """The way back."""
         return Stretch.of(np.linalg.inv(self.matrix))
 
-    def then(self, second: "Stretch") -> "Stretch":
+    def then(self, second: Stretch) -> Stretch:
         """This change, followed by a second."""
         return Stretch.of(second.matrix @ self.matrix)
 

@@ -52,7 +52,7 @@ def _enter(path: Path, *, writing: bool) -> None:
 def _identity(path: Path) -> tuple[int, ...] | None:
     try:
         status = path.stat()
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return status.st_dev, status.st_ino, status.st_mtime_ns  # An inode may be used again.
 

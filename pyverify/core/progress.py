@@ -3,15 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
-Item = TypeVar("Item")
 Tracker = Callable[[Iterable[Any], str, int], Iterable[Any]]
 
 _tracker: ContextVar[Tracker | None] = ContextVar("tracker", default=None)
 
 
-def track(items: Iterable[Item], label: str, total: int) -> Iterable[Item]:
+def track[Item](items: Iterable[Item], label: str, total: int) -> Iterable[Item]:
     """The same `total` items, shown to whoever is watching."""
     tracker = _tracker.get()
     return items if tracker is None else tracker(items, label, total)

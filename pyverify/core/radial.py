@@ -46,7 +46,7 @@ class Radial:
         faded = np.interp(k, _FREQUENCIES * (1 + 1e-12), self.values, right=0)
         return grid.hermitian(faded * self.stretch.scale**2)
 
-    def through(self, stretch: Stretch) -> "Radial":
+    def through(self, stretch: Stretch) -> Radial:
         """The same function on other pixels."""
         return replace(self, fwhm=self.fwhm * stretch.scale, stretch=self.stretch.then(stretch))
 

@@ -112,7 +112,7 @@ def to_ghz(text: str) -> float:
         quantity = units.Quantity(text.replace("µ", "u").replace("μ", "u"))
         with np.errstate(divide="ignore"):
             frequency = float(quantity.to_value("GHz", units.spectral()))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         frequency = math.nan
     if not 0 < frequency < math.inf:
         raise InputError(f"{text!r} is not a frequency or a wavelength, such as 150GHz or 250um")
@@ -144,7 +144,7 @@ def pixel_flux(band: Tuning) -> float | None:
 def _numbers(given: SedLike, option: str) -> tuple[float, ...]:
     try:
         values = tuple(map(float, given.split(",") if isinstance(given, str) else given))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         values = (math.nan,)
     if not all(map(math.isfinite, values)):
         raise InputError(f"{option} must be {_FORMS}, not {given!r}", given)

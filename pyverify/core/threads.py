@@ -7,12 +7,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from threadpoolctl import threadpool_limits
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _PREFIX = "pyverify"
 _WORTH_THREADS = 2**16
@@ -27,7 +24,9 @@ def thread_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def thread_map[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
     """Like `map`, on all threads. Only a few results wait at a time, so a stream stays small."""
     workers = thread_count()
     if workers == 1 or threading.current_thread().name.startswith(_PREFIX):
@@ -46,7 +45,7 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
         wait([future for future in pending if not future.cancel()])
 
 
-def array_map(
+def array_map[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], size: int
 ) -> Iterator[Result]:
     """For many short NumPy steps on arrays of that size. Small ones only pass the GIL around."""

@@ -71,7 +71,7 @@ class Catalogue:
         labels[~blank] = inverse
         return [str(value) for value in found] + ["(blank)"] * bool(blank.any()), labels
 
-    def extended(self, columns: Mapping[str, Any]) -> tuple["Catalogue", dict[str, str]]:
+    def extended(self, columns: Mapping[str, Any]) -> tuple[Catalogue, dict[str, str]]:
         """With more columns, and the new name of any that one of the user's own already had."""
         table, renamed = self.table.copy(copy_data=False), {}
         for name, values in columns.items():

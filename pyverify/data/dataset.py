@@ -221,7 +221,7 @@ class Field:
 
     name: str
     shape: tuple[int, int]
-    wcs: "WCS | None" = None
+    wcs: WCS | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,7 +46,7 @@ class MapFile:
     stored: Stored
 
     @classmethod
-    def open(cls, source: Any) -> "MapFile":
+    def open(cls, source: Any) -> MapFile:
         """From a file's name, or from an array, which may carry a `unit` and a `wcs`."""
         if isinstance(source, str | PathLike):
             return cls(fspath(source), read_array(source))
@@ -155,7 +155,7 @@ class MapFile:
                 rows = rows[rows[column] == rows[column].min() + index]
         return type(table)(rows, table.header)
 
-    def beside(self, role: Role) -> "MapFile | None":
+    def beside(self, role: Role) -> MapFile | None:
         """The file's own plane with that role."""
         member = self.stored.beside.get(role)
         if member is None:
@@ -189,7 +189,7 @@ def unit_factor(own: str, unit: str, power: int = 1) -> float | None:
     try:
         first, second = (units.Unit(re.sub(r"_?(CMB|RJ)", "", x)) for x in (own, unit))
         return float(first.to(second**power)) if second.bases else None
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return None
 
 

@@ -100,7 +100,7 @@ def _fits_columns(path: Path) -> tuple[list[str], Floats] | None:
     try:
         table = Table.read(path, format="fits")
         columns = [np.asarray(column, float).ravel() for column in table.itercols()]
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     if table.colnames[0].upper() in ("T", "TT", "TEMPERATURE"):
         return [], columns[0][:, None]

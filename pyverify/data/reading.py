@@ -140,7 +140,7 @@ def read_dataset(maps: MapsLike, options: MapOptions, *, sources: bool = False) 
     dataset = Dataset(
         name=_name(groups),
         values=Joined([layer.values for layer in moved]) if len(moved) > 1 else target.values,
-        bands=tuple(map(_band, moved, tunings, resamplings)),
+        bands=tuple(map(_band, moved, tunings, resamplings, strict=True)),
         pixel=target.pixels.side if target.pixels else None,
         pixels=target.pixels,
         periodic=all(layer.periodic for layer in moved),

@@ -215,7 +215,7 @@ def _number(entries: Sequence[Any]) -> float | None:
     """The rms, if that is how the instrument noise was given."""
     try:
         rms = float(entries[0]) if np.ndim(entries[0]) == 0 else None
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return None
     if rms is not None and not (0 < rms < np.inf and len(entries) == 1):
         raise InputError("--instrument-noise must be one positive rms for each band, or a file")

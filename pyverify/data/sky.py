@@ -79,12 +79,12 @@ class Pixels:
     spread: float = 0.0
 
     @classmethod
-    def square(cls, side: float, origin: str = "") -> "Pixels":
+    def square(cls, side: float, origin: str = "") -> Pixels:
         """Square pixels of that many arcseconds."""
         return cls(np.eye(2) * side, origin)
 
     @property
-    def wcs(self) -> "WCS | None":
+    def wcs(self) -> WCS | None:
         """The map's two sky axes. Building them takes longer than reading a small map."""
         with suppress(ValueError):
             return _wcs(*self.placed) if self.placed else None
@@ -109,12 +109,12 @@ class Pixels:
             return UNCHANGED
         return Stretch.of(axes.T * (self.side / lengths) @ axes)
 
-    def resized(self, side: float, origin: str) -> "Pixels":
+    def resized(self, side: float, origin: str) -> Pixels:
         """Square pixels of that side, which point the same way."""
         left, _, right = np.linalg.svd(self.steps)
         return replace(self, steps=left @ right * side, origin=origin, spread=0.0)
 
-    def onto(self, other: "Pixels") -> Stretch:
+    def onto(self, other: Pixels) -> Stretch:
         """From these pixels to the other's. They are turned only if both have a direction."""
         if not (self.oriented and other.oriented):
             square = self.from_square.inverse.matrix * self.side / other.side
@@ -276,7 +276,7 @@ def _degrees(beam: Any) -> tuple[float, float, float]:
 
 
 @lru_cache
-def _wcs(items: Cards, shape: tuple[int, int]) -> "WCS":
+def _wcs(items: Cards, shape: tuple[int, int]) -> WCS:
     from astropy.wcs import WCS
 
     with warnings.catch_warnings(action="ignore"):
@@ -345,7 +345,7 @@ def _pixels(items: Cards, shape: tuple[int, int]) -> Pixels | None:
     return Pixels(steps, origin, True, placed, (x, y), float(np.abs(change - 1).max()))
 
 
-def _steps_at(wcs: "WCS", x: Any, y: Any, frame: Any = None) -> Floats:
+def _steps_at(wcs: WCS, x: Any, y: Any, frame: Any = None) -> Floats:
     """`Pixels.steps` at each pixel, by central differences. North is the map's, or that frame's."""
     places = np.add.outer(x, [0, 0.5, -0.5, 0, 0]), np.add.outer(y, [0, 0, 0, 0.5, -0.5])
     if frame is None:

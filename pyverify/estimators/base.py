@@ -100,7 +100,7 @@ class Estimator(ABC):
 
     card: Card
     trained_on: Fingerprints | None = field(default=None, kw_only=True, repr=False)
-    twin: "Estimator | None" = field(default=None, kw_only=True, repr=False)
+    twin: Estimator | None = field(default=None, kw_only=True, repr=False)
     shifts: ClassVar[bool] = False
 
     def __call__(self, maps: ArrayLike) -> Floats:

@@ -219,7 +219,7 @@ def summarise(result: Fit) -> Summary:
     return Summary(f"Noise model for {result.noise} (seed {result.seed})", parts, notes)
 
 
-def figures(result: Fit) -> dict[str, "Figure"]:
+def figures(result: Fit) -> dict[str, Figure]:
     """The counts, and the maps against the model, keyed by caption."""
     from pyverify.core.plots import new_figure
 

@@ -31,7 +31,7 @@ class Counts(Parameters):
     def density(self, flux: Floats) -> Floats:
         """dN/dS."""
 
-    def per_pixel(self, pixel: float) -> "Population":
+    def per_pixel(self, pixel: float) -> Population:
         """The sources in a pixel of that many arcseconds."""
         edges = np.geomspace(*self.flux_range, _FLUX_CELLS + 1)
         flux = np.sqrt(edges[1:] * edges[:-1])

@@ -42,7 +42,7 @@ class Rings(Value):
     gain: list[float] | None = None
 
     @classmethod
-    def of(cls, matched: MatchedFilter, information: Floats | None = None) -> "Rings":
+    def of(cls, matched: MatchedFilter, information: Floats | None = None) -> Rings:
         """For a filter, and the information spectrum J(k) if that is known."""
         grid, kept = matched.source.grid, matched.kept
         resolution = min(128, *grid.shape)

@@ -63,7 +63,7 @@ class Calibration:
 
 
 def calibration_of(
-    given: "ArrayLike | Calibration | None", operator: Matrix, sensors: Booleans, used: Booleans
+    given: ArrayLike | Calibration | None, operator: Matrix, sensors: Booleans, used: Booleans
 ) -> Calibration:
     """The noise that was `given`, or else what the masked operator itself shows."""
     if isinstance(given, Calibration):

@@ -6,7 +6,7 @@ import zlib
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,7 @@ from pyverify.observability.instrument import Provenance
 from pyverify.observability.reconstruction import Reconstructor
 
 # The path of a file, or the values themselves.
-PathOrValues: TypeAlias = Any
+type PathOrValues = Any
 
 MAX_VALUES = 500_000_000
 

@@ -140,7 +140,7 @@ class Information:
         gram[:, changed] = gram[changed].T
         return replace(self, windows=windows, summaries=[gram])
 
-    def factor(self, ridge: Floats) -> "Factor":
+    def factor(self, ridge: Floats) -> Factor:
         """F + D = RᵀR, for the diagonal ridge D."""
         tops = self._factor(ridge)
         blocks = [(_invert_triangle(top[:, : len(top)]), top[:, len(top) :].copy()) for top in tops]

@@ -1,7 +1,7 @@
 """Checks on what a user hands to an observer. Each error names the cause."""
 
 import math
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,7 +11,7 @@ from pyverify.core.errors import InputError
 from pyverify.core.types import Booleans, Floats, Integers
 
 # A numpy array or a scipy.sparse array, used through the operators that the two share.
-Matrix: TypeAlias = Any
+type Matrix = Any
 
 MAX_SIDE = 2_000_000
 MAX_ENTRIES = 500_000_000

@@ -67,7 +67,8 @@ class _Covariance:
         self._kept = analysis.responds[:, None]
         constraints = np.linalg.qr((unseen.vectors * analysis.instrument.step).T).Q
         directions = np.linalg.qr((unseen.vectors / analysis.instrument.step).T).Q
-        anchors = linalg.qr(directions.T, mode="r", pivoting=True)[1][:count] if count else []
+        pivots = linalg.qr(directions.T, mode="r", pivoting=True)[1] if count else np.arange(0)
+        anchors = pivots[:count]
         least = 0 if analysis.information.precise else _ROUNDING
         ridge = np.where(analysis.responds, least * power, _HELD * (1 + power))
         ridge[anchors] = power[anchors]

@@ -90,7 +90,7 @@ class State:
             vars(state)["kernel"] = build_kernel(instrument, (self.kernel, changed))
         return state
 
-    def _sharing(self, other: "State", *names: str) -> Self:
+    def _sharing(self, other: State, *names: str) -> Self:
         """Take over those of these parts that `other` has already made."""
         vars(self).update({name: vars(other)[name] for name in names if name in vars(other)})
         return self

@@ -94,7 +94,7 @@ def stack_catalogue(
         Group(name=name, count=counts[k], rows=rows[k], on_bright=on_bright[k])
         for k, name in enumerate(names)
     ]
-    notes = _left_out(len(catalogue), placed.stated.sum(), len(own), counted.sum())
+    notes = _left_out(len(catalogue), int(placed.stated.sum()), len(own), int(counted.sum()))
     for k, mean in zip(np.flatnonzero(counts), means, strict=True):
         groups[k] = _group(groups[k], mean, scale, units.jansky)
         notes += _cautions(groups[k], mean, scatter, scale)
@@ -208,7 +208,7 @@ def measure_catalogue(
     extended, renamed = catalogue.extended({name: columns[name] for name in order})
 
     measured = int(np.isfinite(peaks[0]).sum())
-    notes = _left_out(len(catalogue), placed.stated.sum(), placed.inside.sum(), measured)
+    notes = _left_out(len(catalogue), int(placed.stated.sum()), int(placed.inside.sum()), measured)
     notes += [
         f"The catalogue has its own column {old!r}, which is unchanged. The new one is {new!r}."
         for old, new in renamed.items()

@@ -119,7 +119,7 @@ class Filtered:
         density = roughness * heights * np.exp(-(heights**2) / 2) / (2 * np.pi) ** 1.5
         gaussian = density * self.shown.sum() * (1 if self.scorer is None else 2)
         depth = -self.amplitude / self.error * scene.mask("quiet")
-        troughs = np.sort(depth[_maxima(depth, heights.min(initial=np.inf), scene.width)])
+        troughs = np.sort(depth[_maxima(depth, float(heights.min(initial=np.inf)), scene.width)])
         return np.asarray(np.maximum(gaussian, len(troughs) - np.searchsorted(troughs, heights)))
 
 
@@ -172,7 +172,7 @@ def recover(filtered: Filtered, threshold: float, seed: int) -> list[Recovery]:
             again = with_sources(np.float32(amplitude) * model)
             if len(peaks := again.peaks(threshold)):
                 distances, nearest = map(np.asarray, peaks.tree().query(points.tree().data))
-                found = peaks[nearest[distances <= max(1.5, scene.width / 2)]]
+                found = peaks[nearest[distances <= max(1.5, scene.width / 2)].astype(int)]
                 measured = np.r_[measured, again.amplitude_at(found) / found.nearest(again.error)]
         share = len(measured) / count
         error = math.sqrt((len(measured) + 0.5) * (count - len(measured) + 0.5) / count**3)

@@ -104,9 +104,8 @@ def unblending(
 
     def solve(rows: range) -> tuple[Floats, Integers, Integers, Floats, Floats]:
         places = tree.data[rows.start : rows.stop]
-        distances, near = map(
-            np.asarray, tree.query(places, _NEIGHBOURS, distance_upper_bound=reach)
-        )
+        answer = tree.query(places, _NEIGHBOURS, distance_upper_bound=reach)
+        distances, near = np.asarray(answer[0], float), np.asarray(answer[1], np.intp)
         # Among rows at one position, the tree need not list a row's own first.
         own = np.array(rows)[:, None]
         near = np.where(near == own, near[:, :1], near)

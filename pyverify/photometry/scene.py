@@ -109,8 +109,8 @@ class Scene:
             first = np.maximum([own.start for own in part.core], np.negative(start))
             last = np.minimum([own.stop for own in part.core], np.subtract(maps.shape, start))
             shift = corners[index] + start
-            core: Any = (..., *map(slice, first, last))
-            place: Any = (..., *map(slice, first + shift, last + shift))
+            core: Any = (..., *map(slice, first, last, strict=True))
+            place: Any = (..., *map(slice, first + shift, last + shift, strict=True))
             whitened, depth = part.whitened, part.weights
             if (nulled := prepared.nulled(template, grid)) is not None:
                 whitened = grid.inverse(_without(nulled, grid.forward(whitened))) * part.known
@@ -290,7 +290,7 @@ class Scene:
         total = inverse(modes[0] if len(modes) == 1 else modes.sum(axis=0), self.shape)
         return np.asarray(np.maximum(total, 1e-6, out=total))
 
-    def sample(self, step: int) -> tuple["Scene", tuple[slice, slice]]:
+    def sample(self, step: int) -> tuple[Scene, tuple[slice, slice]]:
         """The part of a large canvas with the most usable pixels, for injecting sources into.
 
         It starts at a multiple of `step`. Its rim is left out, as it does not wrap around.

@@ -7,7 +7,7 @@ and be masked as bright objects. So they are fitted and taken out, and the maps 
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
@@ -43,10 +43,7 @@ class Fit(Protocol):
         """More sources to take out, which move the bright ones to where they seem to be."""
 
 
-Kind = TypeVar("Kind", bound=Fit)
-
-
-def fit_on_noise(
+def fit_on_noise[Kind: Fit](
     maps: Dataset,
     template: Template,
     places: tuple[Integers, Floats, Floats],

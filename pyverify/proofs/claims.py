@@ -161,7 +161,7 @@ class _Grounds:
         return allows(self) or any(map(allows, self._neighbours))
 
     @cached_property
-    def _neighbours(self) -> list["_Grounds"]:
+    def _neighbours(self) -> list[_Grounds]:
         return [_Grounds(self._instrument.stricter(1 + s * ROUNDING_BAND)) for s in (-1, 1)]
 
     def error_bars(self) -> Iterator[str]:

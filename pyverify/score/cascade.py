@@ -234,7 +234,7 @@ class Cascade(Rung):
         means[:, 0] = 0
         return replace(stage, means=means)
 
-    def _sums(self, stage: Stage, pieces: list[_Piece], solver: "_Solver") -> tuple[Floats, Floats]:
+    def _sums(self, stage: Stage, pieces: list[_Piece], solver: _Solver) -> tuple[Floats, Floats]:
         """E[φφᵀ] and E[∇·φ] of x, g and the features, in each fold and ring."""
         grid, shapes = self.grid, solver.pick(self.views[:, 0])
 

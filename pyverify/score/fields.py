@@ -72,7 +72,7 @@ class Fields:
         pairs = zip(self.rungs, ends, strict=True)
         return {rung.name: list(range(end - rung.width, end)) for rung, end in pairs}
 
-    def only(self, names: Sequence[str]) -> tuple["Fields", list[int]]:
+    def only(self, names: Sequence[str]) -> tuple[Fields, list[int]]:
         """Just those rungs, and the positions that all their fields have here."""
         rungs = [rung for rung in self.rungs if rung.name in names]
         columns = [*range(self.linear), *(i for rung in rungs for i in self.columns[rung.name])]

@@ -54,7 +54,7 @@ class Sources:
     each: int
 
     @classmethod
-    def of(cls, sample: Sample, templates: Sequence[Template]) -> "Sources":
+    def of(cls, sample: Sample, templates: Sequence[Template]) -> Sources:
         """For those templates."""
         grid, sigmas = sample.grid, []
         modes: list[Complexes] = []
@@ -347,7 +347,8 @@ def _evidence(
 
         def total(leak: float) -> float:
             pairs = zip(moments, mixes, strict=True)
-            return sum(sources.pick(own, template, leak).values(mix).sum() for own, mix in pairs)
+            parts = (sources.pick(own, template, leak).values(mix) for own, mix in pairs)
+            return sum(float(part.sum()) for part in parts)
 
         leak = 0.0
         if sources.each > 1:

@@ -7,7 +7,7 @@ the directions along which a derivative is wanted. It returns its fields' values
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from pyverify.core.threads import thread_map
 from pyverify.core.types import Booleans, Complexes, Floats, Integers
 from pyverify.noise.samples import Batch, Sample, Split
 
-Result = TypeVar("Result")
 Arrays = dict[str, Any]
 
 BATCH_PIXELS = 2**15
@@ -59,7 +58,7 @@ class Training:
         size = max(1, pixels // self.sample.grid.size)
         return np.split(indices, range(size, len(indices), size))
 
-    def over(
+    def over[Result](
         self,
         indices: Integers,
         work: Callable[[Integers], Result],

@@ -165,7 +165,7 @@ def read_the_medians(model: NoiseModel, maps: Floats, template: Template) -> Est
 
     bracket = -10 * sigma, 10 * sigma
     found = elementwise.find_root(median, bracket, args=(np.arange(len(rows)),)).x
-    return _gain(model, template, found - sigma)
+    return _gain(model, template, np.asarray(found) - sigma)
 
 
 def climb_raw_maps(

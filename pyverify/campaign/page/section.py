@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from matplotlib.figure import Figure
 
@@ -10,8 +9,7 @@ from pyverify.campaign.plan import Entry
 from pyverify.core.estimate import Estimate
 from pyverify.core.summary import Table
 
-Result = TypeVar("Result")
-Cells = Sequence[tuple[Entry, Result]]
+type Cells[Result] = Sequence[tuple[Entry, Result]]
 Row = dict[str, str | float | Estimate | None]
 
 

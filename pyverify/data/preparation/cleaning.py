@@ -87,7 +87,9 @@ class Reader:
         self.whole = maps.shape[0] * maps.shape[1] <= 2 * side**2
         ny, nx = (n if self.whole else -(-n // -(-n // side)) for n in maps.shape)
         self.shape = ny, nx
-        self.places = list(itertools.product(*map(range, (0, 0), maps.shape, self.shape)))
+        self.places = list(
+            itertools.product(*map(range, (0, 0), maps.shape, self.shape, strict=True))
+        )
         order = stream(0, "selection").permutation(len(maps) * len(self.places))
         self.order = order[~self.copies[order // len(self.places)]]
         self.repeats, self.position, self._seen = int(self.copies.sum()), 0, Seen()

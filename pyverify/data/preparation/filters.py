@@ -119,10 +119,10 @@ class Profile:
             start = max(first, int(np.searchsorted(self.k, self.k[end - 1] / ratio)) - 1)
             if end - start >= 3:
                 weights, levels = self.error[start:end] ** -2, self.level[start:end]
-                centre, level = (weights @ x / weights.sum() for x in (u[start:end], levels))
+                centre, level = (float(weights @ x / weights.sum()) for x in (u[start:end], levels))
                 offsets = u[start:end] - centre
-                spread = weights @ offsets**2
-                slope = min(weights @ (offsets * levels) / spread, steepest_rise) - 2 / spread**0.5
+                spread, rise = float(weights @ offsets**2), float(weights @ (offsets * levels))
+                slope = min(rise / spread, steepest_rise) - 2 / spread**0.5
                 lines.append(np.where(u >= u[end], level + slope * (u - centre), -np.inf))
                 middles.append((centre, level))
         if not lines:
@@ -158,7 +158,7 @@ def infer_filter(
         fields: The maps (n, y, x) with NaN in their gaps, if they are larger than the grid.
     """
     profile = Profile.of(spectrum, grid, alive, samples)
-    peak, ones = _end_of_dip(profile, grid.k[beam > 0.01].max()), np.ones(grid.mode_shape)
+    peak, ones = _end_of_dip(profile, float(grid.k[beam > 0.01].max())), np.ones(grid.mode_shape)
     own = Profile.of(np.maximum(beam, BAND_EDGE), grid, alive, samples)
     fitted = _fitted_low_pass(profile, own, grid, peak, dither)
     low_pass, dead, burial = _low_pass(

@@ -19,6 +19,8 @@ SAMPLE = 2**18
 _SIGMA_PER_MAD = 1.4826
 _FLAT = 3
 _FEW = 6
+_ENDS = 128
+_COMMON = 10
 _FINELY_SPREAD = 100
 _MOST_PHOTONS = 100
 _CLEAR_SIGMAS = 7
@@ -112,7 +114,13 @@ def blank_padding(field: Floats, photon: float = 0.0) -> Integers:
     if photon:
         _blank_dark(field, photon)
         return clipped
-    values, repeats = np.unique(field[np.isfinite(field)], return_counts=True)
+    ordered, infinity = np.sort(field, axis=None), field.dtype.type(np.inf)
+    ordered = ordered[ordered.searchsorted(-infinity, "right") : ordered.searchsorted(infinity)]
+    if len(ordered) > 4 * _ENDS and not (ordered[_COMMON:] == ordered[:-_COMMON]).any():
+        # With no common value, only the extremes can be suspect.
+        middle = ordered[_ENDS : -_ENDS : len(ordered) // _ENDS]
+        ordered = np.concatenate([ordered[:_ENDS], middle, ordered[-_ENDS:]])
+    values, repeats = np.unique(ordered, return_counts=True)
     for side in (-1, 1):
         if _piles_up(values[::-side], repeats[::-side]):
             clipped[field == values[::-side][0]] = side
@@ -171,7 +179,7 @@ def _blank_commonest(field: Floats, values: Floats, counts: Integers) -> None:
         expected = (counts[first - 1] + counts[first + 1]) / 2 - 1
         if (beside := counts[near].sum() - counts[first]) > 50:
             expected = max(expected, beside / 6)
-    if counts[first] > max(innocent, 10 * np.delete(counts, first).max()):
+    if counts[first] > max(innocent, _COMMON * np.delete(counts, first).max()):
         field[_beyond_chance(field == values[first], expected)] = np.nan
 
 
@@ -190,7 +198,7 @@ def _beyond_chance(marked: Booleans, expected: float) -> Booleans:
 def _blank_patches(field: Floats, clipped: Booleans) -> None:
     """A level patch is padding. Clipping leaves small ones too, so those must be larger."""
     level = field[:, 1:] == field[:, :-1]
-    if not level.any():
+    if not (level[1:] & level[:-1]).any():
         return
     # In coarsely quantised data, small patches are level by chance.
     by_chance = np.mean(level[:, 1:] != level[:, :-1]) > 0.05

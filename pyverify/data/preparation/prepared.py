@@ -37,7 +37,7 @@ def prepare(
     preparation: Preparation | None = None,
     subtract: Planes | None = None,
     flatten: bool = False,
-) -> "Prepared":
+) -> Prepared:
     """Clean and whiten the maps. No seed, effort or template enters, so all commands agree.
 
     Args:
@@ -183,7 +183,9 @@ class Prepared:
     def usable(self, index: int, rows: slice = WHOLE, columns: slice = WHOLE) -> Booleans:
         """The pixels of one map that hold noise: no padding, clipping, rim or bright source."""
         reader = self._cleaner.reader
-        (top, bottom, _), (left, right, _) = map(slice.indices, (rows, columns), self.maps.shape)
+        (top, bottom, _), (left, right, _) = map(
+            slice.indices, (rows, columns), self.maps.shape, strict=True
+        )
         usable = np.zeros((bottom - top, right - left), bool)
         for y, x in reader.places:
             if top - reader.shape[0] < y < bottom and left - reader.shape[1] < x < right:

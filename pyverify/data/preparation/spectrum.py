@@ -42,7 +42,7 @@ class Periodogram:
     @property
     def mean(self) -> Matrices:
         """Of all the pieces."""
-        return np.asarray(self.halves.mean(axis=0))
+        return self.halves.mean(axis=0)
 
     @classmethod
     def of(cls, pieces: Floats, tapers: Floats | None = None) -> Self:

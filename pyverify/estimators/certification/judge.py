@@ -289,7 +289,7 @@ class _Case:
         if not certified.any() and measurement.certified(rule, hopeful=True).any():
             # With these errors, a range is found even if chance moves the bias by three of them.
             enough = rule.bias * measurement.sigma / (rule.errors + 3)
-            factor = (measurement.bias.error.min() / enough) ** 2
+            factor = float(measurement.bias.error.min() / enough) ** 2
         if not gain.exceeds(1) and gain.value + 2 * gain.error > WORTH_CLAIMING:
             factor = max(factor, 1.5, float(4 * gain.error / (WORTH_CLAIMING - 1)) ** 2)
         return max(1.0, float(factor))

@@ -49,7 +49,7 @@ class Resampled:
         """Of a single number."""
         return Estimate(value=float(self.value), error=float(self.error))
 
-    def mean(self, chosen: Booleans) -> "Resampled":
+    def mean(self, chosen: Booleans) -> Resampled:
         """Over the chosen amplitudes."""
         systematic = np.broadcast_to(self.systematic, chosen.shape)[chosen].mean()
         return Resampled(self.resampled[:, chosen].mean(axis=1), systematic)

@@ -183,7 +183,7 @@ def _call(estimator: Function, maps: Floats, amplitudes: Floats, told: dict[str,
         values = np.ma.asarray(
             answer.detach().cpu().double() if hasattr(answer, "detach") else answer
         )
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         values = np.ma.asarray(None)
     if values.dtype.kind not in "iuf":
         raise InputError(

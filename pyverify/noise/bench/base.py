@@ -215,11 +215,11 @@ class Bench(ABC):
         """The best linear filter's output."""
         return apply_filter(self.weights, maps)
 
-    def surrogate(self) -> "Bench":
+    def surrogate(self) -> Bench:
         """Gaussian noise of the same covariance."""
         return self.mixed()
 
-    def mixed(self) -> "Bench":
+    def mixed(self) -> Bench:
         """Orthogonal mixtures of these maps."""
         shared = {field.name: getattr(self, field.name) for field in fields(Bench)}
         return replace(_MixedBench(**shared, plain=self), numbers=np.arange(len(self)))

@@ -172,7 +172,7 @@ class MapBench(Bench):
             window,
             np.concatenate([images, planes]) if level_free else images,
             _relative_variance(examples),
-            min(len(self) // _MAPS_PER_CORRECTION, labels.max() // 2),
+            min(len(self) // _MAPS_PER_CORRECTION, int(labels.max()) // 2),
         )
         rows = filters.reshape(len(filters), -1).T
         outputs = np.concatenate(

@@ -45,7 +45,7 @@ class Check(Value):
     @classmethod
     def of(
         cls, name: str, maps: float, model: float, error: float, below: float, above: float
-    ) -> "Check":
+    ) -> Check:
         """The maps may lie that far below and above the model, besides chance."""
         passed = -below - SIGMAS * error <= maps - model <= above + SIGMAS * error
         return cls(name=name, maps=maps, model=model, error=error, passed=passed)

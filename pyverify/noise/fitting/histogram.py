@@ -117,8 +117,8 @@ class Histogram:
         self.bins = (np.arange(size) - lowest) / _BINS_PER_SIGMA
         places = np.clip(np.rint(values * _BINS_PER_SIGMA).astype(int) + lowest, 0, size - 1)
         groups = view.background.patches.groups
-        self._by_group = np.bincount(groups * size + places, minlength=(groups.max() + 1) * size)
-        self._by_group = self._by_group.reshape(-1, size)
+        counts = np.bincount(groups * size + places, minlength=(groups.max() + 1) * size)
+        self._by_group = counts.reshape(-1, size)
         self.observed = self._by_group.sum(axis=0)
 
         self._t = 2 * np.pi * np.fft.rfftfreq(size, 1 / _BINS_PER_SIGMA)

@@ -44,7 +44,7 @@ class Stream:
     numbers: Integers | None = None
 
     @classmethod
-    def open(cls, given: PathOrValues, name: str) -> "Stream":
+    def open(cls, given: PathOrValues, name: str) -> Stream:
         """From a file or an array."""
         return cls(name_of(given, name), open_values(given, name))
 
@@ -128,7 +128,7 @@ class Telemetry:
             if numbers is not None:
                 block["number"] = numbers.tolist()
             absent = [None] * (stop - first)
-            yield from map(Frame, *(block.get(kind, absent) for kind in Frame._fields))
+            yield from map(Frame, *(block.get(kind, absent) for kind in Frame._fields), strict=True)
 
     def typical_command(self) -> float:
         """The standard deviation over time of the typical actuator's command, or 0."""
