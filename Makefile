@@ -1,16 +1,21 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 READY := .venv/.ready
+# pip compiles no bytecode below, so each module that is used must be free to keep its own.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint prove mutants bench
+.PHONY: demo test lint prove properties mutants bench
 
 demo: $(READY)
 	$(BIN)/python examples/simulated_field.py build/demo
 	$(BIN)/pyverify stack build/demo/field.fits --at build/demo/galaxies.csv --by kind --report build/demo/stack.html
 
-# The properties run alone: the examples that a seed gives depend on which modules are loaded.
-test: lint prove
-	$(BIN)/pytest -n 2 tests
+test: $(READY)
+	$(MAKE) -j 2 properties lint
+	$(BIN)/pytest -n 2 --dist worksteal tests
+
+# They run in a process of their own: a seed's examples depend on which modules are loaded.
+properties: prove
 	$(BIN)/pytest --hypothesis-profile=ci properties
 
 lint: $(READY)
@@ -28,7 +33,7 @@ mutants: $(READY)
 bench: $(READY)
 	$(BIN)/python -m benchmarks
 
-$(READY): pyproject.toml requirements-dev.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet -r requirements-dev.txt -e .
+$(READY): pyproject.toml requirements-dev.txt .python-version
+	$(PYTHON) -m venv --clear .venv
+	$(BIN)/python -m pip install --quiet --no-compile -r requirements-dev.txt -e .
 	touch $@

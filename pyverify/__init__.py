@@ -6,7 +6,7 @@ The public names load on first use, so that the command starts without numba or 
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "BandModel": "noise.bands.model",

@@ -55,7 +55,7 @@ def test_it_is_written_in_the_layout_of_the_operator(command, tmp_path, stored, 
     path = tmp_path / "r.fits"
     assert command("observe", tmp_path / "a.npy", "--noise", 0.01, "-o", path, *options).status == 0
     with fits.open(path) as hdus:
-        np.testing.assert_allclose(read(hdus[0].data), np.linalg.pinv(operator), atol=1e-8)
+        np.testing.assert_allclose(read(hdus[0].data), np.linalg.pinv(operator, 1e-10), atol=1e-8)
         assert list(np.flatnonzero(hdus["ACTUATOR_MASK"].data == 0)) == [14]
         assert list(np.flatnonzero(hdus["SENSOR_MASK"].data == 0)) == [3]
         assert hdus["SENSOR_MASK"].data.ndim == hdus[0].data.ndim - 1

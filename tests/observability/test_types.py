@@ -147,7 +147,7 @@ def test_noise_on_a_dark_frame_measures_nothing(name):
 
 
 def test_intensities_hide_one_sign_for_each_linked_group():
-    operator = sparse.block_diag([np.eye(3) + 1, np.zeros((1, 1)), np.eye(2) + 1])
+    operator = sparse.block_diag([sparse.csr_array(np.eye(3) + 1), np.zeros((1, 1)), np.eye(2) + 1])
     groups = Observer(operator, noise=0.1, kind="intensity").sign_groups
     assert [list(group) for group in groups] == [[0, 1, 2], [4, 5]]
     assert Observer(operator, noise=0.1).sign_groups == []
