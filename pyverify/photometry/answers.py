@@ -146,7 +146,7 @@ def _cautions(group: Group, mean: Mean, scatter: float, scale: float) -> list[st
             "that cluster with its members, or that are wider than the template, add to its flux. "
             "Put such neighbours in the catalogue as a group of their own."
         )
-    if group.on_bright and abs(mean.from_bright) > 2 * mean.error:
+    if group.on_bright and abs(mean.from_bright) > 0.9 * mean.error:
         notes.append(
             f"In {group.name!r}, {group.on_bright:,} of {group.count:,} members lie on objects "
             f"that are far brighter than the rest, and add {mean.from_bright * scale:.2g} to "

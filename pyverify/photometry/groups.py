@@ -50,6 +50,9 @@ _DOUBT, _ALARM = 1.5, 2.5
 """A step D that is more significant than the first raises the error, and past the second it moves
 the answer back to the linear fit. It shows that the fluxes scatter more than was allowed for."""
 
+_RAREST_HIT = 3.3
+"""Bright objects are members if under one shifted catalogue in 2000 meets as much of them."""
+
 _CHANCE = 1.5
 _LEAST_ANGLE = 1e-3
 _RINGS = 12
@@ -183,7 +186,8 @@ def stack_groups(
     for k in range(len(linear)):
         comb = noise.comb(k)
         calm, anywhere = (noise.covariance(comb, x.modes) for x in (quiet, whole))
-        own = plain = noise.errors(k, whole.terms, calm, anywhere, start[k])
+        hit = noise.chance_hit(k, comb, whole, quiet, start[k], anywhere - calm)
+        own = plain = noise.errors(k, whole.terms, calm, max(anywhere, calm + hit), start[k])
         value, weight, bias, doubtful, nulls = float(linear[k]), 0.0, 0.0, False, quiet.nulls[:, k]
         terms = whole.terms
         if score is not None and tried[k]:
@@ -200,6 +204,7 @@ def stack_groups(
             calm = noise.variance(comb, shares * [1, seen[k] ** 0.5], quiet, score.field)
             anywhere = noise.variance(comb, shares, whole, score.field)
             terms = shares[0] * whole.terms + shares[1] * score.field.terms
+            anywhere = max(anywhere, calm + (1 - weight) ** 2 * hit)
             own = noise.errors(k, terms, calm, anywhere, (1 - weight) * start[k])
             value += weight * change
             nulls = (1 - weight) * nulls + weight / response * score.field.nulls[:, k]
@@ -300,6 +305,18 @@ class _Noise:
         own, others = (self.covariance(comb, x) for x in (first, second))
         cross = self.covariance(comb, first, second)
         return float(shares @ np.array([[own, cross], [cross, others]]) @ shares)
+
+    def chance_hit(
+        self, k: int, comb: Complexes, whole: _Field, quiet: _Field, moved: float, usual: float
+    ) -> float:
+        """The square of what bright objects `moved` the mean, if that may be chance, and else 0.
+
+        The brightest object is seldom hit, so the `usual` variance from them all is no guide.
+        """
+        if whole is quiet or moved**2 < 4 * usual:
+            return 0.0
+        rarity = self._significance(k, comb, quiet.modes - whole.modes, moved)
+        return moved**2 if rarity < _RAREST_HIT else 0.0
 
     def errors(
         self, k: int, terms: Floats, calm: float, anywhere: float, moved: float

@@ -61,6 +61,16 @@ def test_the_population_error_covers_small_groups_of_skewed_fluxes(rng):
     assert 1 < np.median(errors / bootstrap) < 1.2
 
 
+def test_a_chance_hit_on_the_brightest_object_is_in_the_error(rng):
+    noise = rng.standard_normal((400, 400))
+    noise += gaussians(noise.shape, np.array([200.0]), np.array([150.0]), 60, 3)
+    x, y = scattered(inner(noise, 20), 200, rng)
+    x[0], y[0] = 200.8, 150.5
+    result = run(noise, [(x, y)], [np.full(200, 0.5)], linear=True)
+    assert 0.15 < result.peak.value - 0.5 < 2 * result.peak.error
+    assert any("far brighter than the rest" in note for note in result.notes)
+
+
 def test_a_few_bright_members_are_not_lost_to_the_score(confused, saved, rng):
     peaks = np.where(np.arange(1500) < 25, 7 * saved[0], 0)
     result = run(confused, [scattered(inner(confused), 1500, rng)], [peaks], score=saved[1])
