@@ -1,7 +1,7 @@
 """Random pipelines on Gaussian noise: how many give a wrong answer, and how many are refused.
 
 `python -m benchmarks.pipelines [COUNT] [FIRST]` prints each that is not right. The aim is at most
-1% wrong, and at most 15% refused. 300 take about four minutes.
+1% wrong, and at most 15% refused. 300 take about ten minutes.
 """
 
 import sys

@@ -8,7 +8,7 @@ from properties import pipelines
 from pyverify.data.preparation import filters
 
 
-# A few in a hundred are wrong, as the benchmark measures, so these examples are always the same.
+# About one in a hundred is wrong, as the benchmark measures, so these examples are always the same.
 @seed(0)
 @settings(max_examples=8, phases=[Phase.generate])
 @given(st.sets(st.sampled_from(pipelines.STEPS), min_size=2, max_size=4), st.integers(0, 999))

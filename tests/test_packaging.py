@@ -1,15 +1,36 @@
 """The built wheel works outside the checkout."""
 
+import ast
 import json
 import os
+import re
 import subprocess
 import sys
+import tomllib
 import zipfile
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
+
+
+def test_every_imported_package_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    groups = [project["dependencies"], *project["optional-dependencies"].values()]
+    declared = {re.split("[<>=]", line)[0] for group in groups for line in group}
+    trees = (ast.parse(path.read_bytes()) for path in (ROOT / "pyverify").rglob("*.py"))
+    imported = {
+        getattr(node, "module", alias.name).partition(".")[0]
+        for tree in trees
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        for alias in node.names
+    }
+    owners = packages_distributions()
+    needed = {owners[name][0] for name in imported - sys.stdlib_module_names - {"pyverify"}}
+    assert {name.lower().replace("_", "-") for name in needed} == declared
 
 
 def test_the_wheel_carries_its_data_and_runs_alone(tmp_path):

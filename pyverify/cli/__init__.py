@@ -80,6 +80,8 @@ def main(arguments: list[str] | None = None) -> None:
             app(arguments, prog_name="pyverify")
     except (InputError, OSError) as error:
         _stop(f"error: {error}", 2)
+    except MemoryError:
+        _stop("error: the memory ran out. Give a smaller input, or allow the job more memory", 2)
     except CheckFailedError as error:
         _stop(f"failed: {error}", 1)
 

@@ -4,7 +4,9 @@ import csv
 import re
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import compress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,12 +18,11 @@ from pyverify.core.output import check_writable, note_input, replacing
 from pyverify.core.types import Integers
 from pyverify.data.arrays import split_selector
 from pyverify.data.positions import Positions, find_positions, is_position_header
-from pyverify.data.rows import MISSING, NUMBER, Row, read_rows, to_numbers
+from pyverify.data.rows import MAX_ROWS, MISSING, NUMBER, Row, read_rows, to_numbers
 
 CatalogueLike = Any
 """A file, an astropy `Table` or `SkyCoord`, a data frame, a dict of columns, or (x, y) rows."""
 
-MAX_ROWS = 10**7
 _FORMATS = {
     **dict.fromkeys((".fits", ".fit", ".fits.gz", ".fit.gz"), "fits"),
     **dict.fromkeys((".vot", ".votable", ".xml"), "votable"),
@@ -31,6 +32,7 @@ _FORMATS = {
 _DELIMITERS = {".csv": ",", ".tsv": "\t", ".txt": "\t", ".dat": "\t"}
 _SIGNED_NUMBER = re.compile(r"[-+][\d\s.,:dhmse°′″'\"+-]*|[-+](inf|nan)", re.IGNORECASE)
 _IDENTIFIER = re.compile(r"0\d|\d{19}")
+_PLAIN = re.compile(r"[-+.eE0-9]*")
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,18 +196,20 @@ def _read_delimited(path: Path) -> Catalogue:
         )
     start = next((i for i in found if not rows[i].is_comment), found[-1])
     header, body = heads[start], []
+    typed, width = rows[start].cells, len(header)
     for row in rows[start + 1 :]:
-        if row.cells == rows[start].cells or (row.is_comment and row.filled < len(header)):
+        cells = row.cells
+        if cells == typed or (cells[0][:1] == "#" and row.is_comment and row.filled < width):
             continue
-        if any(row.cells[len(header) :]) or (len(row.cells) < len(header) and delimiter == " "):
-            raise InputError(
-                f"{path}, line {row.line}: {len(row.cells)} cells under {len(header)} heads"
-            )
+        if len(cells) != width:
+            if any(cells[width:]) or (len(cells) < width and delimiter == " "):
+                raise InputError(f"{path}, line {row.line}: {len(cells)} cells under {width} heads")
+            cells += [""] * (width - len(cells))
         body.append(row)
     units = _units(body, header)
     table, text = Table(), {}
     for place, head in enumerate(header):
-        cells = [row.cells[place] if place < len(row.cells) else "" for row in body]
+        cells = [row.cells[place] for row in body]
         if not head and not any(cells):
             continue
         name = head or f"column {place + 1}"
@@ -243,8 +247,11 @@ def _typed(path: Path, body: list[Row], cells: list[str], delimiter: str) -> Any
     """Whole numbers, numbers or text. Digits that a number would not keep, as in 007, are text."""
     from astropy.table import MaskedColumn
 
+    if "." in (joined := "".join(cells)) and _PLAIN.fullmatch(joined):
+        with suppress(ValueError):
+            return np.array(cells, float)
     blank = np.array([cell.lower() in MISSING for cell in cells], bool)
-    filled = [cell for cell, empty in zip(cells, blank, strict=True) if not empty]
+    filled = list(compress(cells, (~blank).tolist()))
     if not filled or not all(map(NUMBER.fullmatch, filled)):
         return np.array(cells, str)
     if all(cell.lstrip("+-").isdigit() for cell in filled):

@@ -1,7 +1,10 @@
 """Delimited text as rows of cells, and those cells as numbers."""
 
 import csv
+import gc
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +15,7 @@ from pyverify.core.output import note_input
 from pyverify.core.types import Floats
 
 MAX_BYTES = 256 * 2**20
+MAX_ROWS = 10**7
 
 MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
 _SPELLINGS = str.maketrans({"−": "-", "–": "-", "D": "e", "d": "e"})
@@ -20,7 +24,7 @@ SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Row:
     """The cells of one line, and its number in the file."""
 
@@ -47,20 +51,36 @@ def read_rows(path: Path) -> tuple[list[Row], str]:
         text = path.read_text(encoding="utf-8-sig", errors="replace")
         if "\0" in text:
             raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'", path)
+        if (count := text.count("\n")) > MAX_ROWS + 1:
+            raise InputError(f"{path} has {count:,} lines, and the limit is {MAX_ROWS:,} rows")
         lines = text.split("\n")
+        del text
         delimiter = _delimiter(lines)
         if delimiter == " ":
             lines = [" ".join(line.split()) for line in lines]
         reader = csv.reader(
             (f"{x}\n" for x in lines), delimiter=delimiter, skipinitialspace=True, strict=False
         )
-        rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+        stripped = ([cell.strip() for cell in cells] for cells in reader)
+        with _without_collections():
+            rows = [Row(reader.line_num, cells) for cells in stripped if any(cells)]
     except (OSError, csv.Error) as error:
         raise InputError(f"cannot read {path}: {error}", path) from error
-    rows = [row for row in rows if row.filled]
     if not rows:
         raise InputError(f"{path} is empty", path)
     return rows, delimiter
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """The collector would scan a million new rows over and over, and find nothing to free."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _delimiter(lines: list[str]) -> str:

@@ -100,3 +100,12 @@ read_dataset("map.fits", {})
 assert not {"radio_beam", "reproject", "h5py"} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", script], check=True, env=os.environ | ROOT)
+
+
+def test_running_out_of_memory_is_an_error(command, monkeypatch):
+    def exhausted(*_, **__):
+        raise MemoryError
+
+    monkeypatch.setattr("pyverify.api.ceiling.find_cells", exhausted)
+    outcome = command("ceiling", "white")
+    assert (outcome.status, "memory ran out" in outcome.err) == (2, True)

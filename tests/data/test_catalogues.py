@@ -80,3 +80,17 @@ def test_refusals_name_the_cause(tmp_path, text, cause):
     (tmp_path / "rows.csv").write_text(text)
     with pytest.raises(InputError, match=cause):
         read_catalogue(tmp_path / "rows.csv").positions(sky=True)
+
+
+def test_too_many_lines_are_refused_before_they_are_parsed(tmp_path):
+    (tmp_path / "rows.csv").write_text("x,y\n" + "1,2\n" * (10**7 + 1))
+    with pytest.raises(InputError, match="10,000,002 lines, and the limit is 10,000,000"):
+        read_catalogue(tmp_path / "rows.csv")
+
+
+def test_a_column_is_numbers_only_if_every_cell_is_one(tmp_path):
+    (tmp_path / "rows.csv").write_text("x,y,version,gap\n1.5,2e1,1.2.3,\n.5,-3,1.0,2.5\n7,8\n")
+    table = read_catalogue(tmp_path / "rows.csv").table
+    assert (table["x"].tolist(), table["y"].tolist()) == ([1.5, 0.5, 7], [20, -3, 8])
+    assert table["version"].tolist() == ["1.2.3", "1.0", ""]
+    np.testing.assert_array_equal(table["gap"], [np.nan, 2.5, np.nan])
