@@ -18,10 +18,24 @@ GROUP = 16
 _SINGLE = ir.FloatType()
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, lanes: int) -> Any:
-    element = builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
-    vector = ir.VectorType(context.get_data_type(kind.dtype), lanes)
-    return builder.bitcast(element, vector.as_pointer())
+class _Arrays:
+    """The arrays among an intrinsic's arguments, each named by its place k."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        self._context, self._builder = context, builder
+        self._kinds, self._arguments = signature.args, arguments
+
+    def address(self, k: int, offset: Any, lanes: int) -> Any:
+        context, builder, kind = self._context, self._builder, self._kinds[k]
+        data = context.make_array(kind)(context, builder, self._arguments[k]).data
+        vector = ir.VectorType(context.get_data_type(kind.dtype), lanes)
+        return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
+
+    def load(self, k: int, offset: Any, lanes: int) -> Any:
+        return self._builder.load(self.address(k, offset, lanes), align=1)
+
+    def item(self, k: int, offset: Any) -> Any:
+        return self._builder.extract_element(self.load(k, offset, 1), offset.type(0))
 
 
 def _add_up(builder: Any, terms: Any) -> Any:
@@ -43,17 +57,14 @@ def _runs_dot(_: Any, values: Any, firsts: Any, start: Any, stop: Any, vector: A
     """Over runs r from `start` to `stop`: `BLOCK` values times the vector from `firsts[r]` on."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def load(k: int, offset: Any, lanes: int) -> Any:
-            at = _address(context, builder, signature.args[k], arguments[k], offset, lanes)
-            return builder.load(at, align=4)
-
+        arrays = _Arrays(context, builder, signature, arguments)
         total = cgutils.alloca_once(builder, ir.VectorType(_SINGLE, BLOCK))
         builder.store(ir.Constant(ir.VectorType(_SINGLE, BLOCK), None), total)
         with cgutils.for_range(builder, arguments[3], arguments[2]) as loop:
             run = loop.index
-            first = builder.zext(builder.extract_element(load(1, run, 1), run.type(0)), run.type)
-            own = load(0, builder.mul(run, run.type(BLOCK)), BLOCK)
-            terms = builder.fmul(own, load(4, first, BLOCK))
+            first = builder.zext(arrays.item(1, run), run.type)
+            own = arrays.load(0, builder.mul(run, run.type(BLOCK)), BLOCK)
+            terms = builder.fmul(own, arrays.load(4, first, BLOCK))
             builder.store(builder.fadd(builder.load(total), terms), total)
         return _add_up(builder, builder.load(total))
 
@@ -64,17 +75,13 @@ def _group_sum(_: Any, weights: Any, sensors: Any, first: Any, light: Any) -> An
     """The sum of `GROUP` terms from offset `first`, each with the light of its own sensor."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def load(k: int, offset: Any, lanes: int) -> Any:
-            at = _address(context, builder, signature.args[k], arguments[k], offset, lanes)
-            vector = builder.load(at, align=1)
-            return vector if lanes > 1 else builder.extract_element(vector, offset.type(0))
-
+        arrays = _Arrays(context, builder, signature, arguments)
         start = arguments[2]
-        weight = load(0, start, GROUP)
+        weight = arrays.load(0, start, GROUP)
         levels = ir.Constant(weight.type, None)
         for lane in map(start.type, range(GROUP)):
-            sensor = builder.zext(load(1, builder.add(start, lane), 1), start.type)
-            levels = builder.insert_element(levels, load(3, sensor, 1), lane)
+            sensor = builder.zext(arrays.item(1, builder.add(start, lane)), start.type)
+            levels = builder.insert_element(levels, arrays.item(3, sensor), lane)
         return _sum_of_terms(builder, weight, levels)
 
     return types.float32(weights, sensors, types.int64, light), generate
@@ -84,11 +91,8 @@ def _run_sum(_: Any, weights: Any, first_weight: Any, light: Any, first_sensor: 
     """The sum of `RUN` consecutive terms, from these offsets in two float32 arrays."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def load(k: int) -> Any:
-            at = _address(context, builder, signature.args[k], arguments[k], arguments[k + 1], RUN)
-            return builder.load(at, align=4)
-
-        return _sum_of_terms(builder, load(0), load(2))
+        arrays = _Arrays(context, builder, signature, arguments)
+        return _sum_of_terms(builder, *(arrays.load(k, arguments[k + 1], RUN) for k in (0, 2)))
 
     return types.float32(weights, types.int64, light, types.int64), generate
 
@@ -99,11 +103,7 @@ def _screen_block(
     """For `BLOCK` runs j from `first`: `out` is `codes` where Σ w·light ≥ `needs`, and else 0."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def address(k: int, offset: Any, lanes: int) -> Any:
-            return _address(context, builder, signature.args[k], arguments[k], offset, lanes)
-
-        def load(k: int, offset: Any, lanes: int) -> Any:
-            return builder.load(address(k, offset, lanes), align=1)
+        arrays = _Arrays(context, builder, signature, arguments)
 
         def folded(left: Any, right: Any, width: int) -> Any:
             """Add each group of `width` lanes to the next, over both vectors."""
@@ -119,12 +119,12 @@ def _screen_block(
         start, sums = arguments[6], []
         for column in range(BLOCK):
             run = builder.add(start, start.type(column))
-            sensor = builder.extract_element(load(2, run, 1), ir.IntType(32)(0))
+            sensor = arrays.item(2, run)
             offsets = builder.mul(run, run.type(RUN)), builder.zext(sensor, run.type)
             total = None
             for lane in range(0, RUN, BLOCK):
                 weight, level = (
-                    load(k, builder.add(offset, run.type(lane)), BLOCK)
+                    arrays.load(k, builder.add(offset, run.type(lane)), BLOCK)
                     for k, offset in zip((0, 3), offsets, strict=True)
                 )
                 terms = builder.fmul(weight, level)
@@ -133,10 +133,10 @@ def _screen_block(
         # One tree for all the runs takes half the steps of a sum across each.
         for width in (4, 2, 1):
             sums = [folded(sums[k], sums[k + 1], width) for k in range(0, len(sums), 2)]
-        reached = builder.fcmp_ordered(">=", sums[0], load(1, start, BLOCK))
-        given = load(4, start, BLOCK)
+        reached = builder.fcmp_ordered(">=", sums[0], arrays.load(1, start, BLOCK))
+        given = arrays.load(4, start, BLOCK)
         verdicts = builder.and_(given, builder.sext(reached, given.type))
-        builder.store(verdicts, address(5, start, BLOCK), align=1)
+        builder.store(verdicts, arrays.address(5, start, BLOCK), align=1)
 
     return types.void(weights, needs, sensors, light, codes, out, types.int64), generate
 

@@ -77,3 +77,11 @@ def test_the_verdict_on_another_estimator_states_the_assumption():
 def test_a_bad_region_is_refused(trained, region):
     with pytest.raises(InputError, match="region"):
         certify(trained, STACK, region=region, **OPTIONS)
+
+
+def test_a_strong_shared_pattern_is_named_as_the_cause():
+    rng = np.random.default_rng(0)
+    maps = rng.normal(size=(100, 32, 32)) + 1000 * rng.normal(size=(32, 32))
+    estimator = train("matched", maps, "compact", beam="3px")
+    with pytest.raises(InputError, match=r"share a pattern.*subtract their mean map"):
+        certify(estimator, maps, beam="3px")

@@ -245,6 +245,13 @@ def find_cutouts(
         "repeats": "Left out {} cutouts that repeat or overlap others.",
     }
     notes = [text.format(tally[key]) for key, text in texts.items() if tally[key]]
+    if tally["trained"] and not separate and any(x.step == "pattern" for x in prepared.findings):
+        raise InputError(
+            f"every part of {prepared.maps.name} looks like the pixels that the estimator was "
+            "trained on. These maps share a pattern, and one that is far above their noise makes "
+            "them all look alike: subtract their mean map, and train again. If they are the "
+            "training maps themselves, give others"
+        )
     notes += ["Trained on the first half of the sky, and kept the rest for `certify`."] * halved
     return origins, separate, notes
 
