@@ -11,6 +11,7 @@ from properties.models import seeds
 from properties.theorems import mirrors
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @settings(max_examples=3, phases=[Phase.generate])
 @example(26222, 84.7857, -44.4994, 2.00001, 0)
 @given(seeds, st.floats(20, 300), st.floats(-300, -20), st.floats(1.5, 5), st.floats(-1e3, 1e3))

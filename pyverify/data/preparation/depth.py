@@ -100,6 +100,8 @@ class Depth:
         The smaller the share of `modes` that are kept, the more pixels it takes to measure a
         variance. The maps of a `stack` share one depth: a level that changes by map is a mixture.
         """
+        if not known.any():
+            return cls()
         depth = cls() if given is None else cls._following(whitened, known, given, kind)
         sizes = np.abs(whitened) / np.sqrt(depth._stated(given))
         width = max(_SMOOTHING, 5 / np.sqrt(modes))
