@@ -136,11 +136,6 @@ def files(folder):
         print(f"{name}: {seconds[0]:.1f} s, and plain NumPy {seconds[1]:.1f} s", flush=True)
 
 
-def resnet(folder):
-    for loss in ("plain", "corrected"):
-        train_and_certify(folder, "red-white", "resnet", "--loss", loss)
-
-
 def speed(folder):
     """Certifying the matched filter on 4000 maps of 128²."""
     train_and_certify(folder, "red-white", "matched")
@@ -150,7 +145,7 @@ def speed(folder):
 
 
 PARTS = {
-    part.__name__: part for part in (score, field, files, speed, planted, linear, mixture, resnet)
+    part.__name__: part for part in (score, field, files, speed, planted, linear, mixture)
 }
 
 
