@@ -144,9 +144,7 @@ def speed(folder):
     print("by two FFTs a map:", command(folder, "certify", "fourier.py:estimate", *cell))
 
 
-PARTS = {
-    part.__name__: part for part in (score, field, files, speed, planted, linear, mixture)
-}
+PARTS = {part.__name__: part for part in (score, field, files, speed, planted, linear, mixture)}
 
 
 def main(names=()):
