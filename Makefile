@@ -4,19 +4,26 @@ READY := .venv/.ready
 # pip compiles no bytecode below, so each module that is used must be free to keep its own.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint prove properties mutants bench
+.PHONY: demo test answers properties thorough lint prove mutants bench
 
 demo: $(READY)
 	$(BIN)/python examples/simulated_field.py build/demo
 	$(BIN)/pyverify stack build/demo/field.fits --at build/demo/galaxies.csv --by kind --report build/demo/stack.html
 
 test: $(READY)
-	$(MAKE) -j 2 properties lint
-	$(BIN)/pytest -n 2 --dist worksteal tests
+	$(MAKE) -j 2 prove lint
+	$(MAKE) -j 2 answers properties
+
+answers: $(READY)
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow" tests
 
 # They run in a process of their own: a seed's examples depend on which modules are loaded.
-properties: prove
+properties: $(READY)
 	$(BIN)/pytest --hypothesis-profile=ci properties
+
+thorough: prove
+	$(BIN)/pytest -n 2 -m slow tests
+	$(BIN)/pytest --hypothesis-profile=thorough properties
 
 lint: $(READY)
 	$(BIN)/ruff check .

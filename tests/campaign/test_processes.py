@@ -18,6 +18,7 @@ QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
 
 
 @pytest.mark.usefixtures("no_figures")
+@pytest.mark.slow
 def test_twenty_kills_change_nothing(launch, tmp_path, contents):
     """Each kill falls at a random moment after that run has stored a cell."""
     campaign, out = tmp_path / "many.toml", tmp_path / "out"

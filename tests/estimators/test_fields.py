@@ -54,6 +54,7 @@ def test_errors_from_overlapping_cutouts_match_the_scatter_between_fields():
     assert {result.verdict for result in results} <= {"no-advantage", "undecided"}
 
 
+@pytest.mark.slow
 def test_the_score_estimator_is_certified_on_a_few_fields_and_ignores_the_sky(tmp_path):
     fields = small("confusion", 320).draw(3) + np.array([100, -40, 7])[:, None, None]
     train("score", fields, "gaussian:6px", output=tmp_path / "e", **BEAM, **QUICK)
@@ -122,6 +123,7 @@ def test_the_filter_of_several_bands_is_unbiased_and_ignores_the_null(cutout):
 
 
 @pytest.mark.parametrize("kind", ["score", "resnet"])
+@pytest.mark.slow
 def test_a_nonlinear_estimator_of_several_bands_is_saved_and_works(kind, tmp_path):
     model, more = pyverify.model("herschel", shape=(32, 32)), {"resnet": {"steps": 60, "width": 4}}
     made = train(kind, model, "compact", output=tmp_path / "e", **QUICK, **more.get(kind, {}))

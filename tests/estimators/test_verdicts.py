@@ -209,6 +209,7 @@ def test_a_leak_is_never_impossible_without_an_upper_bound():
     assert (result.verdict, result.band, result.upper) == ("uncertified", None, None)
 
 
+@pytest.mark.slow
 def test_a_leak_on_confusion_is_past_the_chains_bound():
     model = small("confusion")
     matched = train("matched", model, "extended")

@@ -122,6 +122,7 @@ def test_overlapping_cutouts_count_once(measure):
     assert any(f"Left out {22**2 - 8**2} repeated" in note for note in cells[0].notes)
 
 
+@pytest.mark.slow
 def test_edges_and_holes_give_the_network_nothing(measure):
     cells = measure(survey_map(), rungs=["conv"])
     assert_nothing_found(cells)

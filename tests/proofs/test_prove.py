@@ -43,6 +43,7 @@ def edit(path, old, new):
     path.write_text(text.replace(old, new), encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_everything_is_proved(command):
     check = ProofCheck.model_validate(command("prove", "--json").json)
     assert check.passed
@@ -118,6 +119,7 @@ def test_a_bare_lake_build_names_each_fault_in_the_broken_copies(toolchain, proj
         assert complaint in answer.stdout
 
 
+@pytest.mark.slow
 def test_leanchecker_catches_a_proof_that_the_kernel_never_saw(toolchain, project):
     plant(
         project,

@@ -11,6 +11,7 @@ from pyverify.score.fields import RUNGS
 from tests.fields import red_spectrum, survey_map
 
 
+@pytest.mark.slow
 def test_rungs_rise_on_confusion_and_the_chains_cap_them():
     noise = pyverify.model("confusion", shape=(48, 48))
     for cell in pyverify.ceiling(noise, effort="quick", rungs=RUNGS).cells:
