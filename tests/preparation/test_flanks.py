@@ -47,6 +47,12 @@ def test_red_noise_alone_is_no_high_pass():
     assert all(flanks.high_pass(red_rings(1, seed), K) is None for seed in range(20))
 
 
+@pytest.mark.parametrize("seed", [315, 386, 407])
+def test_white_noise_that_dips_by_chance_is_no_high_pass(seed):
+    noise = np.random.default_rng(seed).normal(size=(1, 300, 300))
+    assert flanks.high_pass(flanks.Rings.of_map(noise, K, np.exp(-114 * K**2)), K) is None
+
+
 def test_a_rim_is_told_by_the_noise_and_not_by_its_stripes():
     rng = np.random.default_rng(0)
     noise, stripes = rng.standard_normal((1, 128, 128)), 30 * rng.standard_normal((128, 1))

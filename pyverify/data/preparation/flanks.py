@@ -147,4 +147,8 @@ def high_pass(rings: Rings, k: Floats) -> Floats | None:
     least, scatter = misfits.min(), max(1, misfits.min() / len(rings.k))
     if plain - least < _CLEAR * scatter or levelling - least < _CLEAR / 4 * scatter:
         return None
+    # Flat noise dips a little by chance in one map of 150, and a real dip there is plain.
+    flat = misfit(raw[:: len(_SLOPES)]) - plain < _CLEAR / 2
+    if flat and plain - least < 2 * _CLEAR * scatter:
+        return None
     return flank(k, edges[misfits < least + scatter][-1])
